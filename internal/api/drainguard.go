@@ -1,0 +1,98 @@
+// Package api defines the DrainGuard resource, and the labels and annotations
+// through which Bulkhead's controllers meet.
+package api
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// The DrainGuard's place in the API.
+const (
+	Group        = "bulkhead.dev"
+	Version      = "v1alpha1"
+	GroupVersion = Group + "/" + Version
+	Kind         = "DrainGuard"
+)
+
+// DrainGuards is the resource.
+var DrainGuards = schema.GroupVersionResource{Group: Group, Version: Version, Resource: "drainguards"}
+
+// DrainGuard names a set of pods, and says which of them may be down together.
+type DrainGuard struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              Spec   `json:"spec"`
+	Status            Status `json:"status,omitzero"`
+}
+
+// Reference names the guard in an Event.
+func (g *DrainGuard) Reference() *corev1.ObjectReference {
+	return &corev1.ObjectReference{APIVersion: GroupVersion, Kind: Kind, Namespace: g.Namespace, Name: g.Name, UID: g.UID}
+}
+
+// Spec is documented field by field in the CRD, which also gives the defaults.
+type Spec struct {
+	Selector      metav1.LabelSelector `json:"selector"`
+	MemberLabel   string               `json:"memberLabel,omitempty"`
+	FailureDomain *FailureDomain       `json:"failureDomain,omitempty"`
+	Quorum        *Quorum              `json:"quorum,omitempty"`
+	Idle          Posture              `json:"idle,omitempty"`
+	SettleSeconds int32                `json:"settleSeconds,omitempty"`
+	Health        *Health              `json:"health,omitempty"`
+	Hold          string               `json:"hold,omitempty"`
+	Excused       []string             `json:"excused,omitempty"`
+}
+
+// FailureDomain lets members be down in one domain at a time. One field is set.
+type FailureDomain struct {
+	TopologyKey string `json:"topologyKey,omitempty"`
+	PodLabel    string `json:"podLabel,omitempty"`
+}
+
+// Quorum keeps a majority up. A Size of 0 means the owners' replicas.
+type Quorum struct {
+	Size int32 `json:"size,omitempty"`
+}
+
+// Posture is what a guard's budget allows at rest.
+type Posture string
+
+// The postures.
+const (
+	Closed Posture = "Closed"
+	Open   Posture = "Open"
+)
+
+// Health proves that the data is whole. One field is set.
+type Health struct {
+	HTTPGet *HTTPGet `json:"httpGet,omitempty"`
+	Ceph    *Ceph    `json:"ceph,omitempty"`
+}
+
+// HTTPGet is a request that every Ready member must answer with 2xx.
+type HTTPGet struct {
+	Port int32  `json:"port"`
+	Path string `json:"path,omitempty"`
+	// Scheme is HTTP or HTTPS.
+	Scheme string `json:"scheme,omitempty"`
+}
+
+// Ceph asks the Ceph cluster in the guard's namespace.
+type Ceph struct {
+	Daemon                    CephDaemon `json:"daemon"`
+	PGHealthyRegex            string     `json:"pgHealthyRegex,omitempty"`
+	MaintenanceTimeoutMinutes int32      `json:"maintenanceTimeoutMinutes,omitempty"`
+	// OverrideUntil accepts, until then, a stop that ok-to-stop can never agree to.
+	OverrideUntil *metav1.Time `json:"overrideUntil,omitempty"`
+}
+
+// CephDaemon is the kind of daemon that a guard's members are.
+type CephDaemon string
+
+// The daemons.
+const (
+	CephMon CephDaemon = "mon"
+	CephOSD CephDaemon = "osd"
+)

@@ -1,0 +1,239 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: drainguards.bulkhead.dev
+spec:
+  group: bulkhead.dev
+  scope: Namespaced
+  names: {kind: DrainGuard, plural: drainguards, singular: drainguard, shortNames: [dg]}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources: {status: {}}
+      additionalPrinterColumns:
+        - {name: Phase, type: string, jsonPath: .status.phase}
+        - {name: Members, type: integer, jsonPath: .status.members}
+        - {name: Down, type: integer, jsonPath: .status.down}
+        - {name: Waiting, type: integer, jsonPath: .status.queued}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+        - {name: Message, type: string, jsonPath: .status.message}
+      schema:
+        openAPIV3Schema:
+          description: A DrainGuard names a set of pods, and lets node drains evict them only as their data can afford.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              type: object
+              required: [selector]
+              x-kubernetes-validations:
+                - rule: has(self.failureDomain) != has(self.quorum)
+                  message: set exactly one of failureDomain and quorum
+                - rule: "!has(self.quorum) || !has(self.excused) || size(self.excused) == 0"
+                  message: a quorum cannot excuse members, since a voter that is down still counts towards its size
+                - rule: "!has(self.health) || !has(self.health.ceph) || (self.health.ceph.daemon == 'mon') == has(self.quorum)"
+                  message: Ceph mons need quorum, and OSDs need failureDomain
+              properties:
+                selector:
+                  description: Selects the member pods, in the guard's namespace.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  x-kubernetes-validations:
+                    - rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+                      message: the selector is empty, and would guard every pod in the namespace; give matchLabels or matchExpressions
+                  properties:
+                    matchLabels:
+                      type: object
+                      maxProperties: 32
+                      additionalProperties:
+                        type: string
+                        maxLength: 63
+                        pattern: &labelValue '^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$'
+                      x-kubernetes-validations:
+                        - rule: "!('bulkhead.dev/pod' in self)"
+                          message: the label bulkhead.dev/pod is Bulkhead's own
+                    matchExpressions:
+                      type: array
+                      maxItems: 32
+                      items:
+                        type: object
+                        required: [key, operator]
+                        x-kubernetes-validations:
+                          - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                            message: In and NotIn need values; Exists and DoesNotExist take none
+                          - rule: self.key != 'bulkhead.dev/pod'
+                            message: the label bulkhead.dev/pod is Bulkhead's own
+                        properties:
+                          key:
+                            type: string
+                            maxLength: 317
+                            pattern: &labelKey '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
+                          operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                          values:
+                            type: array
+                            maxItems: 256
+                            items: {type: string, maxLength: 63, pattern: *labelValue}
+                memberLabel:
+                  description: The pod label whose value identifies a member, and stays when its pod is replaced.
+                  type: string
+                  default: statefulset.kubernetes.io/pod-name
+                  maxLength: 317
+                  pattern: *labelKey
+                failureDomain:
+                  description: Members may be down in one failure domain at a time.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: has(self.topologyKey) != has(self.podLabel)
+                      message: set exactly one of topologyKey (a node label) and podLabel (a label on the members)
+                  properties:
+                    topologyKey:
+                      description: The node label that names a member's domain.
+                      type: string
+                      maxLength: 317
+                      pattern: *labelKey
+                    podLabel:
+                      description: The pod label that names a member's domain.
+                      type: string
+                      maxLength: 317
+                      pattern: *labelKey
+                quorum:
+                  description: A majority of the members, size/2+1, stays up.
+                  type: object
+                  properties:
+                    size:
+                      description: The number of voters; by default the owners' replicas. A size of 1 or 2 can spare nothing, and gets no budget.
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      maximum: 10000
+                idle:
+                  description: At rest, Closed lets nothing leave without Bulkhead. Open lets one member go, for tools that read the budget before they try.
+                  type: string
+                  enum: [Closed, Open]
+                  default: Closed
+                settleSeconds:
+                  description: The longest that an eviction can be in flight. After taking an admission back, Bulkhead waits this long before the next.
+                  type: integer
+                  format: int32
+                  minimum: 1
+                  maximum: 600
+                  default: 5
+                health:
+                  description: A check that the data is whole again, which Ready pods do not prove.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: has(self.httpGet) != has(self.ceph)
+                      message: set exactly one of httpGet and ceph
+                  properties:
+                    httpGet:
+                      description: A request that every Ready member must answer with 2xx. Redirects are not followed.
+                      type: object
+                      required: [port]
+                      properties:
+                        port: {type: integer, format: int32, minimum: 1, maximum: 65535}
+                        path:
+                          description: The path, with a query if one is needed.
+                          type: string
+                          default: /
+                          maxLength: 1024
+                          x-kubernetes-validations:
+                            - rule: self.startsWith('/') && !self.contains('..') && !self.matches('[\\s#]')
+                              message: "the path must start with /, and hold no .., no # and no white space"
+                        scheme:
+                          description: As with a kubelet's probe, HTTPS does not verify the certificate.
+                          type: string
+                          enum: [HTTP, HTTPS]
+                          default: HTTP
+                    ceph:
+                      description: Asks the Ceph cluster in the guard's namespace.
+                      type: object
+                      required: [daemon]
+                      properties:
+                        daemon:
+                          description: The kind of daemon that the members are.
+                          type: string
+                          enum: [mon, osd]
+                        pgHealthyRegex:
+                          description: The placement group states that count as clean.
+                          type: string
+                          maxLength: 1024
+                        maintenanceTimeoutMinutes:
+                          description: How long noout stays on the admitted domain; 0 means 30.
+                          type: integer
+                          format: int32
+                          minimum: 0
+                        overrideUntil:
+                          description: Until this time, accept a stop that ok-to-stop can never agree to because a pool's min_size equals its size.
+                          type: string
+                          format: date-time
+                hold:
+                  description: Any text stops all admissions, and is shown as the reason.
+                  type: string
+                  maxLength: 1024
+                excused:
+                  description: Ids of members that are down for good, and that the data no longer needs. An excuse lapses when its member is Ready.
+                  type: array
+                  maxItems: 1000
+                  items: {type: string, maxLength: 253}
+            status:
+              type: object
+              properties:
+                observedGeneration: {type: integer, format: int64}
+                phase:
+                  description: The first that applies of Held, Blocked, Draining, Recovering and Idle.
+                  type: string
+                message: {type: string}
+                members: {type: integer, format: int32}
+                down:
+                  description: The number of members that are down and not excused.
+                  type: integer
+                  format: int32
+                downMembers:
+                  description: The first 50 members that are down.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      id: {type: string}
+                      node: {type: string}
+                      domain: {type: string}
+                      excused: {type: boolean}
+                turn:
+                  description: The admission under way, until its members are back and healthy.
+                  type: object
+                  properties:
+                    domain: {type: string}
+                    nodes: {type: array, items: {type: string}}
+                    began: {type: string, format: date-time}
+                queued:
+                  description: The number of draining nodes that wait.
+                  type: integer
+                  format: int32
+                waiting:
+                  description: The first 50 nodes that wait, in order.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      node: {type: string}
+                      since: {type: string, format: date-time}
+                      reason: {type: string}
+                      message: {type: string}
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      observedGeneration: {type: integer, format: int64}
+                      lastTransitionTime: {type: string, format: date-time}

@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds/drainguards.yaml
+  - namespace.yaml
+  - rbac.yaml
+  - settings-rbac.yaml
+  - deployment.yaml
