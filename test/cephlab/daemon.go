@@ -1,0 +1,87 @@
+package cephlab
+
+import (
+	"fmt"
+	"maps"
+	"os/exec"
+	"slices"
+	"strconv"
+	"syscall"
+)
+
+// Daemon names one Ceph process.
+type Daemon struct{ Type, ID string }
+
+// Mgr is the cluster's only manager.
+var Mgr = Daemon{"mgr", "x"}
+
+// Mon names a monitor.
+func Mon(id string) Daemon { return Daemon{"mon", id} }
+
+// OSD names an OSD.
+func OSD(n int) Daemon { return Daemon{"osd", strconv.Itoa(n)} }
+
+func (d Daemon) String() string { return d.Type + "." + d.ID }
+
+type process struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// Start runs a daemon, unless it runs already. It does not wait for it to join.
+func (c *Cluster) Start(d Daemon) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running[d] != nil {
+		return nil
+	}
+	cmd := exec.Command("ceph-"+d.Type, "-f", "-i", d.ID, "-c", c.Conf())
+	// A test that panics or times out must leave no daemon behind.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("start %s: %w", d, err)
+	}
+	p := &process{cmd, make(chan struct{})}
+	c.running[d] = p
+	go func() {
+		_ = cmd.Wait() // Daemons end by signal.
+		c.mu.Lock()
+		delete(c.running, d)
+		c.mu.Unlock()
+		close(p.exited)
+	}()
+	return nil
+}
+
+// Stop ends a daemon as a kubelet would, and waits for it to exit.
+func (c *Cluster) Stop(d Daemon) { <-c.signal(d, syscall.SIGTERM) }
+
+// Kill ends a daemon with no chance to tell the others.
+func (c *Cluster) Kill(d Daemon) { <-c.signal(d, syscall.SIGKILL) }
+
+// Freeze suspends a daemon: its sockets stay open and nothing answers.
+func (c *Cluster) Freeze(d Daemon) { c.signal(d, syscall.SIGSTOP) }
+
+// Thaw undoes Freeze.
+func (c *Cluster) Thaw(d Daemon) { c.signal(d, syscall.SIGCONT) }
+
+// signal returns a channel that is closed once the daemon does not run.
+func (c *Cluster) signal(d Daemon, sig syscall.Signal) <-chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	p := c.running[d]
+	if p == nil {
+		exited := make(chan struct{})
+		close(exited)
+		return exited
+	}
+	_ = p.cmd.Process.Signal(sig) // It fails only if the daemon has just exited.
+	return p.exited
+}
+
+// Running lists the daemons that have a process.
+func (c *Cluster) Running() []Daemon {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Keys(c.running))
+}
