@@ -1,0 +1,103 @@
+package lab
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+const auditFile = "audit.log"
+
+const auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+- {level: None, users: [lab-system, "system:apiserver"]}
+- {level: Metadata}
+`
+
+// Request is one request in the audit log.
+type Request struct {
+	Time                  time.Time
+	User, Verb, URI       string
+	Resource, Subresource string
+	Namespace, Name       string
+	Code                  int
+}
+
+func (r Request) String() string { return fmt.Sprintf("%s %s: %d", r.Verb, r.URI, r.Code) }
+
+// Mark is a position in the audit log. The zero Mark is its start.
+type Mark int64
+
+// Mark returns the present end of the audit log.
+func (l *Lab) Mark(t TB) Mark {
+	t.Helper()
+	file := l.openAuditLog(t)
+	defer file.Close()
+	end, err := file.Seek(0, io.SeekEnd)
+	must(t, err)
+	return Mark(end)
+}
+
+// Requests lists what user has asked since a mark. A watch counts when it starts.
+func (l *Lab) Requests(t TB, user string, since Mark) []Request {
+	t.Helper()
+	file := l.openAuditLog(t)
+	defer file.Close()
+	_, err := file.Seek(int64(since), io.SeekStart)
+	must(t, err)
+	log, err := io.ReadAll(file)
+	must(t, err)
+
+	var requests []Request
+	for line := range bytes.Lines(log) {
+		var event auditEvent
+		// The first and the last line may be parts of lines.
+		if json.Unmarshal(line, &event) != nil || event.User.Username != user {
+			continue
+		}
+		if event.Verb == "watch" && event.Stage != "ResponseStarted" {
+			continue
+		}
+		requests = append(requests, Request{
+			Time: event.RequestReceivedTimestamp, User: user, Verb: event.Verb, URI: event.RequestURI,
+			Resource: event.ObjectRef.Resource, Subresource: event.ObjectRef.Subresource,
+			Namespace: event.ObjectRef.Namespace, Name: event.ObjectRef.Name, Code: event.ResponseStatus.Code,
+		})
+	}
+	return requests
+}
+
+// Writes lists the requests of user since a mark that could change something,
+// whether or not they did. It leaves out leases and access reviews.
+func (l *Lab) Writes(t TB, user string, since Mark) []Request {
+	t.Helper()
+	return slices.DeleteFunc(l.Requests(t, user, since), func(r Request) bool {
+		return slices.Contains([]string{"get", "list", "watch"}, r.Verb) ||
+			slices.Contains([]string{"leases", "selfsubjectaccessreviews", "selfsubjectrulesreviews"}, r.Resource)
+	})
+}
+
+type auditEvent struct {
+	Stage, Verb, RequestURI  string
+	RequestReceivedTimestamp time.Time
+	User                     struct{ Username string }
+	ObjectRef                struct{ Resource, Subresource, Namespace, Name string }
+	ResponseStatus           struct{ Code int }
+}
+
+func (l *Lab) openAuditLog(t TB) *os.File {
+	t.Helper()
+	if !l.options.Audit {
+		t.Fatalf("this lab keeps no audit log: set Options.Audit")
+	}
+	file, err := os.OpenFile(filepath.Join(l.Dir, auditFile), os.O_RDONLY|os.O_CREATE, 0o600)
+	must(t, err)
+	return file
+}

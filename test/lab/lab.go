@@ -1,0 +1,119 @@
+// Package lab runs a real Kubernetes control plane on loopback, with simulated
+// kubelets and without root, for tests, benchmarks and the demo.
+//
+// A test package usually shares one lab:
+//
+//	var cluster *lab.Lab
+//
+//	func TestMain(m *testing.M) {
+//		lab.Main(m, func(t lab.TB) {
+//			cluster = lab.Start(t, lab.Options{Audit: true})
+//			cluster.Install(t)
+//			cluster.RunController(t).WaitReady(t)
+//		})
+//	}
+//
+// A function that takes a TB fails it on an error, and undoes what it did when
+// that TB ends.
+package lab
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+)
+
+// The Kubernetes releases that the tests use.
+const (
+	DefaultVersion = "1.34.3"
+	OldVersion     = "1.20.3" // serves budgets only as policy/v1beta1
+)
+
+// Options chooses what a lab runs. The zero value is a whole cluster with no nodes.
+type Options struct {
+	// Version is the Kubernetes release; empty means DefaultVersion.
+	Version string
+	// APIOnly leaves out the scheduler and the controller manager.
+	APIOnly bool
+	// NoKubelets leaves pods and nodes as they are created.
+	NoKubelets bool
+	// Audit keeps an audit log, for Mark and Requests.
+	Audit bool
+	// APIServerArgs are added to kube-apiserver's command line.
+	APIServerArgs []string
+}
+
+// Lab is a running cluster. Its kubeconfig and clients act as AdminUser.
+type Lab struct {
+	Dir        string // logs and state; removed when the lab stops
+	Bin        string // the folder of kubectl and the servers
+	Kubeconfig string
+	Config     *rest.Config
+	Core       kubernetes.Interface
+	Dynamic    dynamic.Interface
+
+	options  Options
+	plane    *controlPlane
+	kubelets *kubelets
+	// quiet is for the lab's own background work, which the audit log leaves out.
+	quiet kubernetes.Interface
+}
+
+// Start starts a lab that stops when t ends.
+func Start(t TB, options Options) *Lab {
+	t.Helper()
+	if options.Version == "" {
+		options.Version = DefaultVersion
+	}
+	bin := Binaries(t, options.Version)
+	dir, err := os.MkdirTemp("", "bulkhead-lab-")
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+
+	l := &Lab{Dir: dir, Bin: bin, Kubeconfig: filepath.Join(dir, AdminUser+".kubeconfig"), options: options}
+	l.plane = &controlPlane{dir: dir, bin: bin, options: options}
+	t.Cleanup(l.plane.stop)
+	must(t, l.plane.start(t.Context()))
+
+	l.Config = l.plane.config(l.plane.tokens[AdminUser])
+	l.Core = kubernetes.NewForConfigOrDie(l.Config)
+	l.Dynamic = dynamic.NewForConfigOrDie(l.Config)
+	l.quiet = kubernetes.NewForConfigOrDie(l.plane.config(l.plane.tokens[systemUser]))
+
+	l.kubelets = newKubelets(l.quiet)
+	if !options.NoKubelets {
+		ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
+		t.Cleanup(func() { cancel(); l.kubelets.wait() })
+		must(t, l.kubelets.start(ctx))
+	}
+	l.servePodNetwork(t)
+	return l
+}
+
+// StopAPIServer kills the API server. The data stays in etcd.
+func (l *Lab) StopAPIServer() { l.plane.apiServer.Kill() }
+
+// RestartAPIServer starts the API server again on the same port, after killing
+// it if it runs, and waits until it is ready.
+func (l *Lab) RestartAPIServer(t TB) {
+	t.Helper()
+	l.StopAPIServer()
+	must(t, l.plane.startAPIServer(t.Context()))
+}
+
+// RestartControllerManager makes the garbage collector see new CRDs at once,
+// where it would take up to 30 seconds. Install calls it.
+func (l *Lab) RestartControllerManager(t TB) {
+	t.Helper()
+	if !l.options.APIOnly {
+		l.plane.manager.Kill()
+		must(t, l.plane.startManager())
+	}
+}
+
+// APIServerPID is for signalling the API server and for reading its resource use.
+func (l *Lab) APIServerPID() int { return l.plane.apiServer.PID() }

@@ -1,0 +1,60 @@
+package lab
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+)
+
+// RepoRoot is the checkout that holds the working directory.
+func RepoRoot(t TB) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	must(t, err)
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	t.Fatalf("no go.mod above the working directory: run this inside the checkout")
+	return ""
+}
+
+// Upstream returns a path below ../shared/upstream, an optional folder beside
+// the checkout with other projects' CRDs and examples, and whether it exists.
+func Upstream(t TB, elem ...string) (string, bool) {
+	t.Helper()
+	path := filepath.Join(RepoRoot(t), "..", "shared", "upstream", filepath.Join(elem...))
+	_, err := os.Stat(path)
+	return path, err == nil
+}
+
+var build struct {
+	sync.Mutex
+	binary string
+}
+
+// Binary returns the bulkhead program: the one that BULKHEAD_BINARY names, or
+// else bin/lab/bulkhead, which it brings up to date once.
+func Binary(t TB) string {
+	t.Helper()
+	if binary := os.Getenv("BULKHEAD_BINARY"); binary != "" {
+		return binary
+	}
+	build.Lock()
+	defer build.Unlock()
+	if build.binary == "" {
+		root := RepoRoot(t)
+		binary := filepath.Join(root, "bin", "lab", "bulkhead")
+		must(t, os.MkdirAll(filepath.Dir(binary), 0o750))
+		defer lock(t, binary+".lock")()
+		cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", binary, ".")
+		cmd.Dir = root
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("building bulkhead: %v\n%s", err, out)
+		}
+		build.binary = binary
+	}
+	return build.binary
+}

@@ -1,0 +1,58 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+// Patience is how long the lab waits for anything. It is sized for a loaded machine.
+const Patience = 2 * time.Minute
+
+const pollInterval = 100 * time.Millisecond
+
+// Eventually waits until check returns nil, and fails t with its last error after Patience.
+func Eventually(t TB, what string, check func() error) {
+	t.Helper()
+	if err := poll(t.Context(), check); err != nil {
+		t.Fatalf("waiting for %s: %v", what, err)
+	}
+}
+
+// Consistently fails t if check returns an error at any time during period.
+func Consistently(t TB, what string, period time.Duration, check func() error) {
+	t.Helper()
+	for end := time.Now().Add(period); ; time.Sleep(pollInterval) {
+		last := time.Now().After(end)
+		if err := check(); err != nil {
+			t.Fatalf("expected %s: %v", what, err)
+		}
+		if last {
+			return
+		}
+	}
+}
+
+func poll(ctx context.Context, check func() error) error {
+	var last error
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, Patience, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("%w: %w", err, last)
+	}
+	return nil
+}
+
+// sleep reports whether the whole of d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
