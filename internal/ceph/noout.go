@@ -1,0 +1,192 @@
+package ceph
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/api"
+)
+
+// MaintenanceTimeout reads osdMaintenanceTimeout, in which 0 means 30 minutes.
+func MaintenanceTimeout(minutes int32) time.Duration {
+	const longest = 100 * 365 * 24 * 60 // more would overflow a Duration
+	if minutes <= 0 {
+		minutes = 30
+	}
+	return time.Duration(min(minutes, longest)) * time.Minute
+}
+
+var (
+	bucketName = regexp.MustCompile(`^[A-Za-z0-9][-A-Za-z0-9_.]*$`)
+	// set-group takes these for OSDs, even if a bucket has the name. Some clouds number their zones.
+	osdSelector = regexp.MustCompile(`^(any|all|(osd\.)?\d+)$`)
+)
+
+func nameable(bucket string) bool {
+	return bucketName.MatchString(bucket) && !osdSelector.MatchString(bucket)
+}
+
+// keepFlags brings noout into line with the turn and the accepted departure.
+func (k *osdCheck) keepFlags(ctx context.Context, accepted *admission.Departure, passed bool) error {
+	now, present := k.clock.Now().UTC().Truncate(time.Second), k.osds.noout()
+	k.record.yieldMissing(present, k.owns)
+	turn := k.request.Turn
+	// A turn can begin with no verdict: through an Open budget, or before a handover.
+	if turn != nil {
+		if err := k.claim(ctx, turn.Domain, turn.Began.UTC().Truncate(time.Second), present); err != nil {
+			return err
+		}
+	}
+	if accepted != nil && (turn == nil || turn.Domain != accepted.Domain) {
+		k.record.Flags = slices.DeleteFunc(k.record.Flags, func(f flag) bool {
+			return k.owns(f) && f.Domain == accepted.Domain && !f.ours() && !now.Before(f.Until) // left from an earlier turn
+		})
+		if err := k.claim(ctx, accepted.Domain, now, present); err != nil {
+			return err
+		}
+	}
+	wanted := func(f flag) bool { return !k.owns(f) || k.wants(f, passed) }
+	raised, err := k.raise(ctx, k.record, func(f flag) bool { return k.owns(f) && wanted(f) && now.Before(f.Until) })
+	if err != nil || raised {
+		return err // A node waits for this answer. The next check lowers the last turn's flag.
+	}
+	return k.lower(ctx, k.record, present, wanted, []*api.DrainGuard{k.request.Guard})
+}
+
+func (k *osdCheck) owns(f flag) bool { return f.Guard == k.request.Guard.Name }
+
+func (k *osdCheck) wants(f flag, passed bool) bool {
+	// The planner may be admitting a candidate on an earlier verdict at this moment.
+	return k.request.Turn != nil && k.request.Turn.Domain == f.Domain ||
+		slices.ContainsFunc(k.request.Candidates, func(d admission.Departure) bool { return d.Domain == f.Domain }) ||
+		f.Inherited && (!passed || slices.ContainsFunc(k.request.Members, func(m admission.Subject) bool { return m.Domain == f.Domain && !m.Up }))
+}
+
+// claim adds a domain's flags to the record in memory, to last from since.
+func (k *osdCheck) claim(ctx context.Context, domain string, since time.Time, present sets.Set[string]) error {
+	tree, err := k.crushTree(ctx, k.osds)
+	if err != nil {
+		return err
+	}
+	timeout := MaintenanceTimeout(k.request.Guard.Spec.Health.Ceph.MaintenanceTimeoutMinutes)
+	inTurn := k.request.Turn != nil && k.request.Turn.Domain == domain
+	for _, target := range k.targets(tree, domain) {
+		i := slices.IndexFunc(k.record.Flags, func(f flag) bool { return k.owns(f) && f.Target == target })
+		if i >= 0 {
+			f := &k.record.Flags[i]
+			if inTurn && !f.Inherited && since.After(f.Since) {
+				f.Since = since // the wait for other guards does not count
+			}
+			f.Domain, f.Until = domain, f.Since.Add(timeout)
+			continue
+		}
+		f := flag{Target: target, Domain: domain, Guard: k.request.Guard.Name, State: flagSetting, Since: since, Until: since.Add(timeout)}
+		if present.Has(target) {
+			f.State = flagYielded
+		} else if !k.clock.Now().Before(f.Until) {
+			f.State = flagExpired
+		}
+		k.record.Flags = append(k.record.Flags, f)
+	}
+	return nil
+}
+
+// targets returns the domain's bucket, or where Ceph knows it by no name that
+// set-group understands, its OSDs.
+func (k *osdCheck) targets(tree *crushTree, domain string) []string {
+	members := k.membersIn(domain).Intersection(sets.KeySet(k.osds.byID()))
+	inBucket := tree.under(domain)
+	if nameable(domain) && len(inBucket) > 0 && inBucket.IsSuperset(members.Difference(k.down())) {
+		return []string{domain}
+	}
+	var targets []string
+	for _, id := range sets.List(members) {
+		targets = append(targets, osdName(id))
+	}
+	return targets
+}
+
+// yieldMissing notes the flags that a person has unset. Setting one again would
+// be a fight, and one that appears later is theirs.
+func (r *record) yieldMissing(present sets.Set[string], among func(flag) bool) {
+	for i, f := range r.Flags {
+		if among(f) && f.State == flagSet && !present.Has(f.Target) {
+			r.Flags[i].State = flagYielded
+		}
+	}
+}
+
+// raise records the flags that are due, and only then sets them.
+func (c *cluster) raise(ctx context.Context, r *record, due func(flag) bool) (raised bool, err error) {
+	var targets []string
+	for _, f := range r.Flags {
+		if f.State == flagSetting && due(f) {
+			targets = append(targets, f.Target)
+		}
+	}
+	if len(targets) == 0 {
+		return false, nil
+	}
+	if err := c.save(ctx, r); err != nil {
+		return false, err
+	}
+	if err := c.changeFlags(ctx, "osd set-group noout", targets); err != nil {
+		return false, err
+	}
+	for i, f := range r.Flags {
+		if f.State == flagSetting && due(f) {
+			r.Flags[i].State = flagSet
+		}
+	}
+	return true, c.save(ctx, r)
+}
+
+// lower unsets our flags that have expired or are not wanted, and only then
+// forgets them. The guards given hear of their flags' expiry.
+func (c *cluster) lower(ctx context.Context, r *record, present sets.Set[string], wanted func(flag) bool, guards []*api.DrainGuard) error {
+	var targets []string
+	var kept, expired []flag
+	for _, f := range r.Flags {
+		if f.ours() && (!wanted(f) || !c.clock.Now().Before(f.Until)) {
+			// A call that timed out may have set the flag since the map was read.
+			if present.Has(f.Target) || f.State == flagSetting {
+				targets = append(targets, f.Target)
+			}
+			if f.State = flagExpired; wanted(f) {
+				expired = append(expired, f)
+			}
+		}
+		if wanted(f) {
+			kept = append(kept, f)
+		}
+	}
+	if len(targets) > 0 {
+		// Invalid means that none of them exists any more.
+		if err := c.changeFlags(ctx, "osd unset-group noout", targets); err != nil && !exitedWith(err, exitInvalid) {
+			return err
+		}
+	}
+	for _, f := range expired {
+		if i := slices.IndexFunc(guards, func(g *api.DrainGuard) bool { return g.Name == f.Guard }); i >= 0 {
+			c.env.Events.Eventf(guards[i].Reference(), corev1.EventTypeWarning, "NooutExpired",
+				"Took noout off %s, because its maintenance has outlasted the timeout: Ceph will now mark its down OSDs out and move their data", f.Target)
+		}
+	}
+	r.Flags = kept
+	return c.save(ctx, r)
+}
+
+func (c *cluster) changeFlags(ctx context.Context, name string, targets []string) error {
+	err := c.call(ctx, command{name: name, operands: targets, silence: noQuorum}, func(*answer) error { return nil })
+	if err == nil {
+		klog.FromContext(ctx).Info("Changed Ceph's flags", "namespace", c.namespace, "command", name, "targets", targets)
+	}
+	return err
+}
