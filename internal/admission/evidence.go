@@ -85,8 +85,8 @@ type Verdict struct {
 type Evidence struct {
 	Finding
 	Fingerprint uint64
-	// Began is when the check started; all that it saw is newer.
-	Began time.Time
+	// All that the check saw lies between Began and Ended.
+	Began, Ended time.Time
 }
 
 func (f *Finding) verdict(members []string) (Verdict, bool) {
