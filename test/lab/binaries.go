@@ -1,8 +1,6 @@
 package lab
 
 import (
-	"context"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,7 +8,7 @@ import (
 	"syscall"
 )
 
-var programs = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "kubelet"}
+var programs = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"}
 
 // Binaries returns the folder that holds etcd and the Kubernetes programs of a
 // release. It is the one named by BULKHEAD_LAB_BIN (BULKHEAD_LAB_BIN_1_20 for
@@ -30,7 +28,7 @@ func Binaries(t TB, version string) string {
 	defer lock(t, prefix+".lock")() // test packages start at the same time
 	if len(missing(bin)) > 0 {
 		t.Logf("Fetching Kubernetes %s and etcd into %s (once)", version, prefix)
-		if err := fetch(t.Context(), version, prefix); err != nil {
+		if err := fetch(t.Context(), officialReleases, version, prefix); err != nil {
 			t.Fatalf("%v\nTo use binaries that you have, set %s to their folder.", err, binVariable(version))
 		}
 	}
@@ -47,23 +45,11 @@ func binVariable(version string) string {
 // missing lists the programs that a lab needs and dir lacks.
 func missing(dir string) (lacks []string) {
 	for _, program := range programs {
-		if _, err := exec.LookPath(filepath.Join(dir, program)); err != nil && program != "kubelet" {
+		if _, err := exec.LookPath(filepath.Join(dir, program)); err != nil {
 			lacks = append(lacks, program)
 		}
 	}
 	return lacks
-}
-
-func fetch(ctx context.Context, version, prefix string) error {
-	if err := os.RemoveAll(prefix); err != nil {
-		return err
-	}
-	out, err := exec.CommandContext(ctx, "micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge",
-		"etcd", "kubernetes-server="+version, "kubernetes-client="+version).CombinedOutput()
-	if err != nil {
-		return fmt.Errorf("micromamba: %w\n%s", err, out)
-	}
-	return nil
 }
 
 func cacheDir(t TB) string {
