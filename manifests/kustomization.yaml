@@ -6,3 +6,4 @@ resources:
   - rbac.yaml
   - settings-rbac.yaml
   - deployment.yaml
+configurations: [images.yaml]
