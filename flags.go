@@ -19,13 +19,14 @@ const maxWorkers = 1000
 
 // options are the controller's flags.
 type options struct {
-	target       kube.Target
-	env          kube.Env
-	controllers  []string
-	leaderElect  bool
-	qps          float64
-	burst        int
-	probeAddress string
+	target         kube.Target
+	env            kube.Env
+	controllers    []string
+	leaderElect    bool
+	qps            float64
+	burst          int
+	probeAddress   string
+	metricsAddress string
 }
 
 // parseOptions prints the usage to help if asked, and then returns flag.ErrHelp.
@@ -41,6 +42,7 @@ func parseOptions(args []string, help io.Writer) (*options, error) {
 	flags.BoolVar(&o.leaderElect, "leader-elect", true, "act only while holding the Lease \"bulkhead\"")
 	flags.Float64Var(&o.qps, "kube-api-qps", 50, "requests a second to the API server")
 	flags.IntVar(&o.burst, "kube-api-burst", 100, "requests that may exceed that rate in a burst")
+	flags.StringVar(&o.metricsAddress, "metrics-bind-address", ":8080", "`address` for /metrics; 0 is off")
 	flags.StringVar(&o.probeAddress, "health-probe-bind-address", ":8081", "`address` for /healthz and /readyz; 0 is off")
 	flags.StringVar(&o.env.Image, "image", "", "Bulkhead's own `image`, for wipe Jobs")
 	flags.StringVar(&o.env.RookNamespace, "rook-namespace", "rook-ceph", "`namespace` of Rook's operator")

@@ -75,6 +75,11 @@ func run(ctx context.Context, opts *options) error {
 		return err
 	}
 	defer stopProbes()
+	stopMetrics, err := serve("--metrics-bind-address", opts.metricsAddress, metricsPage())
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 
 	running, err := build(ctx, env, opts.controllers)
 	if err != nil {

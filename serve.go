@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/klog/v2"
 )
 
@@ -41,5 +42,11 @@ func probes(ready *atomic.Bool) http.Handler {
 		}
 		ok(w, r)
 	})
+	return mux
+}
+
+func metricsPage() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.Handler())
 	return mux
 }
