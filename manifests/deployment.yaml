@@ -34,8 +34,13 @@ spec:
         - name: bulkhead
           image: bulkhead
           imagePullPolicy: IfNotPresent
-          args: ["--image=$(OWN_IMAGE)"]
+          args:
+            - --image=$(OWN_IMAGE)
+            - --controllers=*,$(CSI_CONTROLLERS),$(DEVICE_CONTROLLERS)
           env:
+            # The components fill these in.
+            - {name: CSI_CONTROLLERS, value: ""}
+            - {name: DEVICE_CONTROLLERS, value: ""}
             - name: OWN_IMAGE
               valueFrom:
                 fieldRef: {fieldPath: "metadata.annotations['bulkhead.dev/image']"}

@@ -69,12 +69,25 @@ func (c *controlPlane) stop() {
 
 func (c *controlPlane) old() bool { return c.options.Version == OldVersion }
 
+func (c *controlPlane) chooseAddress() (string, error) {
+	if c.options.RealNode == "" {
+		return FreeAddress()
+	}
+	// Listening proves that the address is ours, before any client dials it.
+	listener, err := net.Listen("tcp", net.JoinHostPort(ServiceIP, "443"))
+	if err != nil {
+		return "", fmt.Errorf("RealNode needs a network namespace of its own: %w", err)
+	}
+	return listener.Addr().String(), listener.Close()
+}
+
 func (c *controlPlane) configure() (err error) {
-	if c.apiAddress, err = FreeAddress(); err != nil {
+	if c.apiAddress, err = c.chooseAddress(); err != nil {
 		return err
 	}
+	host, _, _ := net.SplitHostPort(c.apiAddress)
 	var servingKey []byte
-	if c.certificate, servingKey, err = cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil); err != nil {
+	if c.certificate, servingKey, err = cert.GenerateSelfSignedCertKey(host, nil, nil); err != nil {
 		return err
 	}
 	signingKey, err := keyutil.MakeEllipticPrivateKeyPEM()
@@ -154,9 +167,13 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 		"--service-account-key-file=signing.key", "--service-account-signing-key-file=signing.key",
 		"--service-account-issuer=https://" + c.apiAddress,
 		"--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged", "--profiling=false",
-		"--egress-selector-config-file=egress.yaml",
-		// Each of these relies on a controller that the lab does not run.
-		"--disable-admission-plugins=TaintNodesByCondition,ServiceAccount,StorageObjectInUseProtection",
+		// These plugins rely on controllers that the lab does not run.
+		"--disable-admission-plugins=TaintNodesByCondition,StorageObjectInUseProtection",
+	}
+	if c.options.RealNode == "" {
+		args = append(args, "--egress-selector-config-file=egress.yaml", "--disable-admission-plugins=ServiceAccount")
+	} else {
+		args = append(args, "--kubelet-preferred-address-types=InternalIP")
 	}
 	if c.old() {
 		args = append(args, "--insecure-port=0")
@@ -183,6 +200,9 @@ func (c *controlPlane) startManager() (err error) {
 	args := []string{
 		"--kubeconfig=lab-system.kubeconfig", "--secure-port=0", "--leader-elect=false",
 		"--kube-api-qps=500", "--kube-api-burst=1000", "--controllers=" + builtInControllers,
+	}
+	if c.options.RealNode != "" {
+		args = append(args, "--controllers=serviceaccount,root-ca-cert-publisher", "--root-ca-file=tls.crt")
 	}
 	if c.old() {
 		args = append(args, "--port=0")

@@ -53,11 +53,11 @@ func Manifests(t TB, extra string, components ...string) string {
 	must(t, err)
 	defer os.RemoveAll(overlay)
 
-	kustomization := extra + "\nresources: [../../manifests]\ncomponents:\n"
+	kustomization := []byte(extra + "\nresources: [../../manifests]\ncomponents:\n")
 	for _, component := range components {
-		kustomization += fmt.Sprintf("- ../../manifests/components/%s\n", component)
+		kustomization = fmt.Appendf(kustomization, "- ../../manifests/components/%s\n", component)
 	}
-	must(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), []byte(kustomization), 0o600))
+	must(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), kustomization, 0o600))
 	// The kubectl of OldVersion knows no components.
 	cmd := exec.CommandContext(t.Context(), filepath.Join(Binaries(t, DefaultVersion), "kubectl"), "kustomize", overlay)
 	cmd.Env = []string{"HOME=" + overlay}

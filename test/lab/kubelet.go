@@ -60,8 +60,9 @@ type hookRule struct {
 	hooks     PodHooks
 }
 
-// kubelets plays the kubelet of every node.
+// kubelets plays the kubelet of every node but realNode.
 type kubelets struct {
+	realNode   string
 	client     kubernetes.Interface
 	factory    informers.SharedInformerFactory
 	nodes      listers.NodeLister
@@ -75,8 +76,11 @@ type kubelets struct {
 	stops map[types.UID]context.CancelFunc
 }
 
-func newKubelets(client kubernetes.Interface) *kubelets {
-	return &kubelets{client: client, factory: informers.NewSharedInformerFactory(client, 0), stops: map[types.UID]context.CancelFunc{}}
+func newKubelets(client kubernetes.Interface, realNode string) *kubelets {
+	return &kubelets{
+		realNode: realNode, client: client, factory: informers.NewSharedInformerFactory(client, 0),
+		stops: map[types.UID]context.CancelFunc{},
+	}
 }
 
 func (k *kubelets) start(ctx context.Context) error {
@@ -116,7 +120,7 @@ func handler[T any](observe func(object T, gone bool)) cache.ResourceEventHandle
 }
 
 func (k *kubelets) observe(ctx context.Context, pod *corev1.Pod, gone bool) {
-	if pod.Spec.NodeName == "" {
+	if pod.Spec.NodeName == "" || pod.Spec.NodeName == k.realNode {
 		return
 	}
 	k.mu.Lock()

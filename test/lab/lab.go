@@ -33,6 +33,9 @@ const (
 	OldVersion     = "1.20.3" // serves budgets only as policy/v1beta1
 )
 
+// ServiceIP is the address of the Service "kubernetes".
+const ServiceIP = "10.96.0.1"
+
 // Options chooses what a lab runs. The zero value is a whole cluster with no nodes.
 type Options struct {
 	// Version is the Kubernetes release; empty means DefaultVersion.
@@ -43,6 +46,11 @@ type Options struct {
 	NoKubelets bool
 	// Audit keeps an audit log, for Mark and Requests.
 	Audit bool
+	// RealNode names a node whose kubelet the caller runs; the others stay
+	// simulated, without PodHooks.HTTP. Pods then get ServiceAccount tokens and
+	// find the API server at ServiceIP, which must be on the loopback interface
+	// of the caller's own network namespace.
+	RealNode string
 	// APIServerArgs are added to kube-apiserver's command line.
 	APIServerArgs []string
 }
@@ -84,7 +92,7 @@ func Start(t TB, options Options) *Lab {
 	l.Dynamic = dynamic.NewForConfigOrDie(l.Config)
 	l.quiet = kubernetes.NewForConfigOrDie(l.plane.config(l.plane.tokens[systemUser]))
 
-	l.kubelets = newKubelets(l.quiet)
+	l.kubelets = newKubelets(l.quiet, options.RealNode)
 	if !options.NoKubelets {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
 		t.Cleanup(func() { cancel(); l.kubelets.wait() })

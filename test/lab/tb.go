@@ -35,8 +35,12 @@ func Main(m interface{ Run() int }, setup func(t TB)) {
 	}))
 }
 
+// Interrupted is the exit code of a program that a signal stopped.
+const Interrupted = 130
+
 // Run calls body, then its cleanups, and returns an exit code: 0, 1 after a
-// failure, or 130 after Ctrl-C, SIGTERM or SIGHUP, which cancel t.Context().
+// failure, or Interrupted after Ctrl-C, SIGTERM or SIGHUP, which cancel
+// t.Context().
 func Run(body func(t TB)) int {
 	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
@@ -58,7 +62,7 @@ func Run(body func(t TB)) int {
 	}
 	switch {
 	case signalled.Err() != nil:
-		return 130
+		return Interrupted
 	case t.Failed():
 		return 1
 	}
