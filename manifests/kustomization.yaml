@@ -4,6 +4,7 @@ resources:
   - crds/drainguards.yaml
   - namespace.yaml
   - rbac.yaml
+  - cephcluster-rbac.yaml
   - settings-rbac.yaml
   - deployment.yaml
 configurations: [images.yaml]

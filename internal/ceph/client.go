@@ -74,6 +74,7 @@ func (c *Client) cluster(namespace string) *cluster {
 
 // Check answers for a guard with health.ceph.
 func (c *Client) Check(ctx context.Context, request health.Request) admission.Finding {
+	request.ReadOnly = request.ReadOnly || c.env.DryRun
 	cluster := c.cluster(request.Guard.Namespace)
 	if request.Guard.Spec.Health.Ceph.Daemon == api.CephMon {
 		return cluster.checkMons(ctx, request)

@@ -24,6 +24,8 @@ import (
 const (
 	// EndpointsName is the ConfigMap in which Rook lists the mons that should exist.
 	EndpointsName = "rook-ceph-mon-endpoints"
+	// EndpointsKey holds that list.
+	EndpointsKey = "data"
 
 	maxMons = 32
 	// rollCallTimeout leaves time to ask the mons one by one afterwards.
@@ -190,7 +192,7 @@ func (c *cluster) replacing(ctx context.Context, voters []string, members []admi
 	replacing := sets.New[string]()
 	endpoints, err := c.env.Core.CoreV1().ConfigMaps(c.namespace).Get(ctx, EndpointsName, metav1.GetOptions{})
 	if err == nil {
-		replacing.Insert(ParseEndpoints(endpoints.Data["data"])...).Delete(voters...)
+		replacing.Insert(parseEndpoints(endpoints.Data[EndpointsKey])...).Delete(voters...)
 	} else if !apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("read Rook's list of mons: %w", kube.Explain(err))
 	}
@@ -214,8 +216,8 @@ func (c *cluster) replacing(ctx context.Context, voters []string, members []admi
 	return replacing, nil
 }
 
-// ParseEndpoints returns the sorted names in "a=10.0.0.1:3300,b=10.0.0.2:3300".
-func ParseEndpoints(data string) []string {
+// parseEndpoints returns the sorted names in "a=10.0.0.1:3300,b=10.0.0.2:3300".
+func parseEndpoints(data string) []string {
 	var names []string
 	for entry := range strings.SplitSeq(data, ",") {
 		if name, _, ok := strings.Cut(entry, "="); ok {

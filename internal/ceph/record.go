@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,11 +18,15 @@ import (
 const (
 	// RecordLabel marks the ConfigMaps that hold records. Its value is Ceph's namespace.
 	RecordLabel = api.Group + "/ceph-namespace"
+	// RecordKey holds the record in its ConfigMap.
+	RecordKey = "record"
 
 	recordPrefix  = "bulkhead-ceph-"
-	recordKey     = "record"
 	recordVersion = 1
 )
+
+// RecordNamespace returns the Ceph namespace that a record's ConfigMap is named for.
+func RecordNamespace(configMap string) string { return strings.TrimPrefix(configMap, recordPrefix) }
 
 // record is what must survive a restart, for one cluster. It is a ConfigMap in
 // Bulkhead's own namespace: there it outlives a guard without a finalizer, and a
@@ -80,7 +85,7 @@ func (c *cluster) load(ctx context.Context, readOnly bool) (*record, error) {
 		return nil, fmt.Errorf("read the noout record: %w", kube.Explain(err))
 	}
 	r := &record{stored: stored}
-	if err := json.Unmarshal([]byte(stored.Data[recordKey]), r); err != nil || r.Version != recordVersion {
+	if err := json.Unmarshal([]byte(stored.Data[RecordKey]), r); err != nil || r.Version != recordVersion {
 		return nil, fmt.Errorf("ConfigMap %s/%s is damaged or from a later release: unset the noout flags that it names, and delete it", c.env.Namespace, name)
 	}
 	return r, nil
@@ -96,18 +101,18 @@ func (c *cluster) save(ctx context.Context, r *record) error {
 	empty := len(r.Flags)+len(r.Excused) == 0
 	var next *corev1.ConfigMap
 	switch {
-	case empty && r.stored == nil, !empty && r.stored != nil && r.stored.Data[recordKey] == string(text):
+	case empty && r.stored == nil, !empty && r.stored != nil && r.stored.Data[RecordKey] == string(text):
 		return nil
 	case empty:
 		err = configMaps.Delete(ctx, r.stored.Name, *metav1.NewRVDeletionPrecondition(r.stored.ResourceVersion))
 	case r.stored == nil:
 		next, err = configMaps.Create(ctx, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Name: recordPrefix + c.namespace, Labels: map[string]string{RecordLabel: c.namespace}},
-			Data:       map[string]string{recordKey: string(text)},
+			Data:       map[string]string{RecordKey: string(text)},
 		}, metav1.CreateOptions{})
 	default:
 		next = r.stored.DeepCopy()
-		next.Data[recordKey] = string(text)
+		next.Data[RecordKey] = string(text)
 		next, err = configMaps.Update(ctx, next, metav1.UpdateOptions{})
 	}
 	if err != nil {

@@ -17,6 +17,9 @@ import (
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
+// sweepEvery bounds how long a flag outlives a guard whose deletion wakes nothing.
+const sweepEvery = 30 * time.Second
+
 var flagCount = promauto.NewGaugeVec(prometheus.GaugeOpts{
 	Name: "bulkhead_ceph_noout_flags",
 	Help: "The noout flags of open turns, by state: setting, set, yielded (to a person) or expired (the turn outlasted its timeout).",
@@ -41,10 +44,13 @@ func (c *Client) Sweep(ctx context.Context, namespace string) (time.Duration, er
 	}
 	flagCount.DeletePartialMatch(prometheus.Labels{"ceph_namespace": namespace})
 	var next time.Duration
+	if r.stored != nil {
+		next = sweepEvery
+	}
 	for _, f := range r.Flags {
 		flagCount.WithLabelValues(namespace, string(f.State)).Inc()
-		if left := max(f.Until.Sub(c.clock.Now()), time.Second); f.ours() && (next == 0 || left < next) {
-			next = left
+		if left := max(f.Until.Sub(c.clock.Now()), time.Second); f.ours() {
+			next = min(next, left)
 		}
 	}
 	return next, err

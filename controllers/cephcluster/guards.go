@@ -1,0 +1,120 @@
+package cephcluster
+
+import (
+	"fmt"
+	"math"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/ceph"
+)
+
+// maxRegex is the DrainGuard's limit on pgHealthyRegex.
+const maxRegex = 1024
+
+// blueprint is what a cluster's guards are made from.
+type blueprint struct {
+	cluster *informers.RookCluster
+	// layout is the zero value until Ceph has answered.
+	layout ceph.Layout
+	adopt  bool
+
+	warnings []warning
+}
+
+// guard returns the named guard as it should be, given what it is now, if
+// anything. What the CephCluster has no say in, such as a hold, stays.
+func (b *blueprint) guard(name string, now *api.DrainGuard) *api.DrainGuard {
+	g := &api.DrainGuard{TypeMeta: metav1.TypeMeta{APIVersion: api.GroupVersion, Kind: api.Kind}}
+	g.Name, g.Namespace = name, b.cluster.Namespace
+	if now != nil {
+		g.ObjectMeta, g.Spec = *now.ObjectMeta.DeepCopy(), now.Spec
+	}
+	g.OwnerReferences = controlledBy(clusterKind, &b.cluster.ObjectMeta)
+	if b.adopt {
+		metav1.SetMetaDataAnnotation(&g.ObjectMeta, api.AdoptAnnotation, "true")
+	} else {
+		delete(g.Annotations, api.AdoptAnnotation)
+	}
+	if name == monGuard {
+		b.mons(&g.Spec)
+	} else {
+		b.osds(&g.Spec)
+	}
+	return g
+}
+
+func (b *blueprint) mons(spec *api.Spec) {
+	spec.Selector = metav1.LabelSelector{
+		MatchLabels:      map[string]string{"app": ceph.MonApp},
+		MatchExpressions: []metav1.LabelSelectorRequirement{{Key: ceph.MonCanaryLabel, Operator: metav1.LabelSelectorOpDoesNotExist}},
+	}
+	spec.MemberLabel, spec.FailureDomain = "mon", nil
+	spec.Idle = b.posture(api.MonIdleAnnotation, b.cluster.MonIdle, spec.Idle, api.Open)
+	spec.Health = &api.Health{Ceph: &api.Ceph{Daemon: api.CephMon}}
+
+	// With no size the check counts the monmap. A size of 1 or 2 takes the budget
+	// away, so both the spec and the monmap must be that small.
+	switch size := max(b.cluster.Mons, len(b.layout.Mons)); {
+	case size > 2:
+		spec.Quorum = &api.Quorum{}
+	case len(b.layout.Mons) > 0 || spec.Quorum == nil:
+		spec.Quorum = &api.Quorum{Size: int32(size)}
+	}
+}
+
+func (b *blueprint) osds(spec *api.Spec) {
+	spec.Selector, spec.MemberLabel, spec.Quorum = osdSelector(), "osd", nil
+	spec.Idle = b.posture(api.OSDIdleAnnotation, b.cluster.OSDIdle, spec.Idle, api.Closed)
+	switch {
+	case b.layout.Level != "":
+		spec.FailureDomain = &api.FailureDomain{PodLabel: locationLabel(b.layout.Level)}
+	case spec.FailureDomain == nil:
+		spec.FailureDomain = &api.FailureDomain{PodLabel: locationLabel(ceph.Levels[0])} // safe whatever the rules say
+	}
+
+	check := &api.Ceph{Daemon: api.CephOSD, PGHealthyRegex: b.cluster.PGHealthyRegex, MaintenanceTimeoutMinutes: maintenanceMinutes(b.cluster)}
+	if len(check.PGHealthyRegex) > maxRegex {
+		check.PGHealthyRegex = ""
+		b.warnings = append(b.warnings, warning{"InvalidSpec", fmt.Sprintf("pgHealthyRegex is longer than %d bytes. Until it is shortened, Bulkhead uses its default", maxRegex)})
+	}
+	if spec.Health != nil && spec.Health.Ceph != nil {
+		check.OverrideUntil = spec.Health.Ceph.OverrideUntil
+	}
+	spec.Health = &api.Health{Ceph: check}
+}
+
+func (b *blueprint) posture(annotation, typed string, now, usual api.Posture) api.Posture {
+	switch strings.ToLower(strings.TrimSpace(typed)) {
+	case "":
+		return usual
+	case "open":
+		return api.Open
+	case "closed":
+		return api.Closed
+	}
+	if now == "" {
+		now = usual
+	}
+	b.warnings = append(b.warnings, warning{"InvalidAnnotation", fmt.Sprintf("The annotation %s must be Open or Closed, not %.40q. The guard stays %s", annotation, typed, now)})
+	return now
+}
+
+func osdSelector() metav1.LabelSelector {
+	return metav1.LabelSelector{MatchLabels: map[string]string{"app": ceph.OSDApp}}
+}
+
+func maintenanceMinutes(c *informers.RookCluster) int32 {
+	return int32(min(max(c.MaintenanceMinutes, 0), math.MaxInt32))
+}
+
+// controlledBy does not block the owner's deletion, which would need a right to its finalizers.
+func controlledBy(kind string, owner *metav1.ObjectMeta) []metav1.OwnerReference {
+	return []metav1.OwnerReference{{
+		APIVersion: ceph.Clusters.GroupVersion().String(), Kind: kind, Name: owner.Name, UID: owner.UID, Controller: ptr.To(true),
+	}}
+}

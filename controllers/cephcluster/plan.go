@@ -1,0 +1,187 @@
+package cephcluster
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/ceph"
+)
+
+// view is one namespace. Its guards and budgets are those with Rook's names.
+type view struct {
+	clusters []*informers.RookCluster
+	guards   map[string]*api.DrainGuard
+	budgets  map[string]*budget
+	// services lacks the kinds that are not known yet.
+	services map[*service][]*informers.RookService
+	layout   ceph.Layout
+}
+
+// plan is the writes that a namespace needs, in the order of the fields. One
+// that fails stops the rest: a later one may rely on it.
+type plan struct {
+	stance stance
+	// shut covers every OSD before Rook's blockers go.
+	shut     *budget
+	blockers []*budget
+	guards   []*api.DrainGuard
+	// deleted guards take their budgets with them; orphaned ones do not.
+	deleted, orphaned []*api.DrainGuard
+	budgets           []*budget
+	deletedBudgets    []*budget
+
+	warnings []warning
+}
+
+func decide(v *view) *plan {
+	p := &plan{}
+	p.stance, p.warnings = chooseStance(v.clusters, v.budgets)
+	switch p.stance {
+	case manage, takeOver:
+		p.keepGuards(v)
+		for _, s := range slices.SortedFunc(maps.Keys(v.services), func(a, b *service) int { return strings.Compare(a.prefix, b.prefix) }) {
+			p.keepServiceBudgets(v, s)
+		}
+	case handBack:
+		p.handBack(v)
+	case withdraw:
+		p.deleted = v.ourGuards()
+		for _, b := range sorted(v.budgets) {
+			if labelled(b) && !ownedBy(b, api.Kind) {
+				p.deletedBudgets = append(p.deletedBudgets, b)
+			}
+		}
+	case standStill:
+	}
+	return p
+}
+
+func sorted[T any](byName map[string]*T) (objects []*T) {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		objects = append(objects, byName[name])
+	}
+	return objects
+}
+
+// ourGuards leaves out those that are going already.
+func (v *view) ourGuards() (guards []*api.DrainGuard) {
+	for _, name := range []string{monGuard, osdGuard} {
+		if g := v.guards[name]; g != nil && ownedBy(g, clusterKind) && g.DeletionTimestamp == nil {
+			guards = append(guards, g)
+		}
+	}
+	return guards
+}
+
+func (p *plan) keepGuards(v *view) {
+	b := &blueprint{cluster: v.clusters[0], layout: v.layout, adopt: p.stance == takeOver}
+	for _, name := range []string{monGuard, osdGuard} {
+		now := v.guards[name]
+		if now != nil && now.DeletionTimestamp != nil {
+			continue
+		}
+		if now != nil && !ownedBy(now, clusterKind) {
+			p.warnings = append(p.warnings, warning{"GuardExists", fmt.Sprintf("DrainGuard %s was not made for this cluster, and is left as it is. Delete it to have Bulkhead make its own", name)})
+			continue
+		}
+		if name == osdGuard {
+			p.replaceBlockers(v)
+		}
+		if g := b.guard(name, now); now == nil || !equality.Semantic.DeepEqual(g.Spec, now.Spec) || !equality.Semantic.DeepEqual(g.ObjectMeta, now.ObjectMeta) {
+			p.guards = append(p.guards, g)
+		}
+	}
+	p.warnings = append(p.warnings, b.warnings...)
+}
+
+// replaceBlockers has to choose between a gap and an overlap, and keeps the
+// overlap to a few requests. A guard's own budget is shut already, since the
+// blockers block the guard.
+func (p *plan) replaceBlockers(v *view) {
+	p.blockers = slices.DeleteFunc(sorted(v.budgets), func(b *budget) bool { return !isBlocker(b) })
+	if now := v.budgets[osdGuard]; len(p.blockers) > 0 && (now == nil || !ownedBy(now, api.Kind)) {
+		spec := policyv1.PodDisruptionBudgetSpec{Selector: ptr.To(osdSelector()), MaxUnavailable: ptr.To(intstr.FromInt32(0))}
+		p.shut = keptBudget(osdGuard, now, spec, clusterKind, &v.clusters[0].ObjectMeta)
+	}
+}
+
+func (p *plan) keepServiceBudgets(v *view, s *service) {
+	wanted, exists := map[string]bool{}, map[string]bool{}
+	for _, o := range v.services[s] {
+		name := s.prefix + o.Name
+		if exists[name] = true; o.MinAvailable < 1 {
+			continue
+		}
+		if len(validation.IsValidLabelValue(o.Name)) > 0 {
+			p.warnings = append(p.warnings, warning{"InvalidSpec", fmt.Sprintf("%s %s gets no budget: its name does not fit in a label", s.kind, o.Name)})
+			continue
+		}
+		wanted[name] = true
+		now := v.budgets[name]
+		if now != nil && ownedBy(now, api.Kind) {
+			continue
+		}
+		spec := policyv1.PodDisruptionBudgetSpec{
+			Selector:     &metav1.LabelSelector{MatchLabels: map[string]string{s.podLabel: o.Name}},
+			MinAvailable: ptr.To(intstr.FromInt32(int32(min(o.MinAvailable, math.MaxInt32)))),
+		}
+		if b := keptBudget(name, now, spec, s.kind, &o.ObjectMeta); now == nil || !equality.Semantic.DeepEqual(b, now) {
+			p.budgets = append(p.budgets, b)
+		}
+	}
+	for _, b := range sorted(v.budgets) {
+		if strings.HasPrefix(b.Name, s.prefix) && !wanted[b.Name] && (labelled(b) || exists[b.Name]) && !ownedBy(b, api.Kind) {
+			p.deletedBudgets = append(p.deletedBudgets, b)
+		}
+	}
+}
+
+// keptBudget returns a budget of ours, made from the one in place if there is one.
+func keptBudget(name string, now *budget, spec policyv1.PodDisruptionBudgetSpec, ownerKind string, owner *metav1.ObjectMeta) *budget {
+	b := &budget{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: owner.Namespace}}
+	if now != nil {
+		b = now.DeepCopy()
+	}
+	spec.UnhealthyPodEvictionPolicy = b.Spec.UnhealthyPodEvictionPolicy
+	b.Spec, b.OwnerReferences = spec, controlledBy(ownerKind, owner)
+	metav1.SetMetaDataLabel(&b.ObjectMeta, api.CephBudgetLabel, "true")
+	return b
+}
+
+// handBack leaves each budget's spec as it is: Rook writes over a budget that it finds.
+func (p *plan) handBack(v *view) {
+	for _, g := range v.ourGuards() {
+		// A new cluster looks unoperated for a moment. Rook may take long to get to its
+		// budgets, and there is nothing to protect.
+		if g.Status.Phase != "" && g.Status.Members == 0 {
+			p.deleted = append(p.deleted, g)
+		} else {
+			p.orphaned = append(p.orphaned, g)
+		}
+	}
+	for _, now := range sorted(v.budgets) {
+		wasGuards := recorded(now) && (now.Name == monGuard || now.Name == osdGuard)
+		if !labelled(now) && !wasGuards || ownedBy(now, api.Kind) || v.guards[now.Name] != nil {
+			continue
+		}
+		b := now.DeepCopy()
+		delete(b.Labels, api.CephBudgetLabel)
+		delete(b.Annotations, api.RecordAnnotation)
+		if len(b.OwnerReferences) == 0 {
+			b.OwnerReferences = controlledBy(clusterKind, &v.clusters[0].ObjectMeta)
+		}
+		p.budgets = append(p.budgets, b)
+	}
+}

@@ -1,0 +1,10 @@
+package api
+
+const (
+	// MonIdleAnnotation and OSDIdleAnnotation, on a CephCluster, choose a generated guard's Posture.
+	MonIdleAnnotation = Group + "/mon-idle"
+	OSDIdleAnnotation = Group + "/osd-idle"
+
+	// CephBudgetLabel, "true" on a budget, says that it is kept for a CephCluster and has no guard.
+	CephBudgetLabel = Group + "/ceph-budget"
+)
