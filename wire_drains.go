@@ -1,9 +1,54 @@
 package main
 
 import (
+	"context"
+	"slices"
+
+	"bulkhead.dev/bulkhead/controllers/canary"
+	"bulkhead.dev/bulkhead/controllers/pdb"
+	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/health"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
 // newCephCheck makes the check for guards with health.ceph.
 var newCephCheck func(env *kube.Env) health.Check
+
+func init() {
+	controllers["pdb"] = controller{build: buildPDB}
+	controllers["canary"] = controller{build: buildCanary}
+}
+
+func buildPDB(ctx context.Context, w *wiring) (runner, error) {
+	caches, err := w.drainCaches(ctx)
+	if err != nil {
+		return nil, err
+	}
+	options := pdb.Options{NoCanaries: !slices.Contains(w.chosen, "canary")}
+	if options.Checks.HTTP, err = health.NewHTTP(w.env); err != nil {
+		return nil, err
+	}
+	if newCephCheck != nil {
+		options.Checks.Ceph = newCephCheck(w.env)
+	}
+	return pdb.New(w.env, caches, options), nil
+}
+
+func buildCanary(ctx context.Context, w *wiring) (runner, error) {
+	caches, err := w.drainCaches(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return canary.New(w.env, caches), nil
+}
+
+// drainCaches makes the caches for whichever of the two controllers asks first.
+func (w *wiring) drainCaches(ctx context.Context) (_ *informers.Drains, err error) {
+	if w.drains == nil {
+		if w.drains, err = informers.NewDrains(ctx, w.env); err != nil {
+			return nil, err
+		}
+		w.runners = append(w.runners, w.drains)
+	}
+	return w.drains, nil
+}

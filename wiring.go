@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
@@ -34,6 +35,7 @@ type wiring struct {
 	// chosen are the names of the controllers that will run.
 	chosen  []string
 	runners []runner
+	drains  *informers.Drains
 }
 
 func build(ctx context.Context, env *kube.Env, chosen []string) ([]runner, error) {

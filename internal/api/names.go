@@ -14,6 +14,9 @@ const (
 	// ManageAnnotation, "true" on someone else's object, hands it to Bulkhead.
 	ManageAnnotation = Group + "/manage"
 
+	// CanaryAnnotation, on a canary, is the digest of our spec, "@", and the generation that we wrote.
+	CanaryAnnotation = Group + "/canary"
+
 	// NameLabel has the value CanaryName on canary Deployments and pods.
 	NameLabel  = "app.kubernetes.io/name"
 	CanaryName = "bulkhead-canary"

@@ -1,0 +1,69 @@
+package informers
+
+import (
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"bulkhead.dev/bulkhead/internal/api"
+)
+
+// Canary is a canary Deployment.
+type Canary struct {
+	metav1.ObjectMeta
+	// Node and NodeUID name its owner.
+	Node    string
+	NodeUID types.UID
+	// Digest stands for the spec that we wrote; it is empty after an edit.
+	Digest string
+}
+
+// TrimCanary reads a canary Deployment.
+func TrimCanary(deployment *appsv1.Deployment) *Canary {
+	c := &Canary{ObjectMeta: identity(deployment)}
+	for _, owner := range deployment.OwnerReferences {
+		if owner.Kind == "Node" {
+			c.Node, c.NodeUID = owner.Name, owner.UID
+		}
+	}
+	digest, generation, _ := strings.Cut(deployment.Annotations[api.CanaryAnnotation], "@")
+	if generation == strconv.FormatInt(deployment.Generation, 10) && deployment.Labels[api.NameLabel] == api.CanaryName {
+		c.Digest = digest
+	}
+	return c
+}
+
+// canaryChanged passes an edit or a deletion; not status, nor a write of ours.
+func canaryChanged(before, after *Canary) bool {
+	return after == nil || after.Digest == "" || before != nil && before.NodeUID != after.NodeUID
+}
+
+// canaryPod has a node while it is bound and has not begun to leave.
+type canaryPod struct {
+	metav1.ObjectMeta
+	node string
+}
+
+func trimCanaryPod(pod *corev1.Pod) *canaryPod {
+	c := &canaryPod{ObjectMeta: identity(pod)}
+	if pod.DeletionTimestamp == nil && !podFinished(pod) {
+		c.node = pod.Spec.NodeName
+	}
+	return c
+}
+
+// canaryPodChanged passes arrival and departure. Readiness proves nothing.
+func canaryPodChanged(before, after *canaryPod) bool {
+	var was, is string
+	if before != nil {
+		was = before.node
+	}
+	if after != nil {
+		is = after.node
+	}
+	return was != is
+}

@@ -1,0 +1,67 @@
+package informers
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"bulkhead.dev/bulkhead/internal/admission"
+)
+
+// maxPodGets is how many pods are fetched one by one, before a list is cheaper.
+const maxPodGets = 8
+
+// LivePods reads a guard's pods from the API server. It lists only their
+// metadata, and takes from the cache those whose resourceVersion is the same.
+func (d *Drains) LivePods(ctx context.Context, g *admission.Guard) ([]*admission.Pod, error) {
+	scope := Scope{Namespace: g.Namespace, Labels: g.Selector.String()}
+	d.mu.RLock()
+	watch := d.members[scope]
+	d.mu.RUnlock()
+	if watch == nil {
+		return d.listPods(ctx, scope)
+	}
+	list, err := d.env.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(g.Namespace).
+		List(ctx, metav1.ListOptions{LabelSelector: scope.Labels})
+	if err != nil {
+		return nil, err
+	}
+	pods := make([]*admission.Pod, 0, len(list.Items))
+	var changed []string
+	for i := range list.Items {
+		live := &list.Items[i]
+		if cached := watch.pods.Get(g.Namespace, live.Name); cached != nil && cached.ResourceVersion == live.ResourceVersion {
+			pods = append(pods, &cached.state)
+		} else {
+			changed = append(changed, live.Name)
+		}
+	}
+	if len(changed) > maxPodGets {
+		return d.listPods(ctx, scope)
+	}
+	for _, name := range changed {
+		pod, err := d.env.Core.CoreV1().Pods(g.Namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil && !apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		if err == nil && g.Selector.Matches(labels.Set(pod.Labels)) {
+			pods = append(pods, &trimMember(pod).state)
+		}
+	}
+	return pods, nil
+}
+
+func (d *Drains) listPods(ctx context.Context, scope Scope) ([]*admission.Pod, error) {
+	list, err := d.env.Core.CoreV1().Pods(scope.Namespace).List(ctx, metav1.ListOptions{LabelSelector: scope.Labels})
+	if err != nil {
+		return nil, err
+	}
+	pods := make([]*admission.Pod, len(list.Items))
+	for i := range list.Items {
+		pods[i] = &trimMember(&list.Items[i]).state
+	}
+	return pods, nil
+}

@@ -1,0 +1,48 @@
+package informers
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/api"
+)
+
+// Node is what the drain controllers read of one.
+type Node struct {
+	metav1.ObjectMeta
+	State  admission.Node
+	Taints []corev1.Taint
+	// Karpenter says that Karpenter made it.
+	Karpenter bool
+}
+
+func trimNode(node *corev1.Node) *Node {
+	n := &Node{ObjectMeta: identity(node), Taints: node.Spec.Taints, State: admission.Node{
+		Name: node.Name, UID: node.UID, Labels: node.Labels,
+		Cordoned: node.Spec.Unschedulable, Requested: api.IsTrue(node.Annotations[api.DrainAnnotation]),
+	}}
+	n.Karpenter = node.Labels["karpenter.sh/nodepool"] != "" || node.Labels["karpenter.sh/provisioner-name"] != ""
+	for _, taint := range node.Spec.Taints {
+		n.State.TaintKeys = append(n.State.TaintKeys, taint.Key)
+	}
+	n.State.Ready = slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+	return n
+}
+
+// nodeChanged passes a cordon, taints, readiness, the drain annotation and the
+// given labels; never a heartbeat.
+func nodeChanged(before, after *Node, topologyKeys []string) bool {
+	if before == nil || after == nil {
+		return true
+	}
+	was, is := &before.State, &after.State
+	return was.UID != is.UID || was.Cordoned != is.Cordoned || was.Ready != is.Ready || was.Requested != is.Requested ||
+		before.Karpenter != after.Karpenter ||
+		!slices.EqualFunc(before.Taints, after.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }) ||
+		slices.ContainsFunc(topologyKeys, func(key string) bool { return was.Labels[key] != is.Labels[key] })
+}

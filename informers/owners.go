@@ -1,0 +1,55 @@
+package informers
+
+import (
+	"maps"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"bulkhead.dev/bulkhead/internal/admission"
+)
+
+// podOwner is a StatefulSet or a ReplicaSet.
+type podOwner struct {
+	metav1.ObjectMeta
+	state admission.Owner
+}
+
+func trimStatefulSet(set *appsv1.StatefulSet) *podOwner {
+	o := &podOwner{ObjectMeta: identity(set), state: admission.Owner{
+		Kind: admission.StatefulSet, Name: set.Name, Template: set.Spec.Template.Labels, Replicas: int(ptr.Deref(set.Spec.Replicas, 1)),
+	}}
+	if set.Spec.Ordinals != nil {
+		o.state.FirstOrdinal = int(set.Spec.Ordinals.Start)
+	}
+	return o
+}
+
+// trimReplicaSet reads a Deployment's wishes from its ReplicaSet's annotations,
+// which saves watching Deployments. The set's own replicas are 0 in the middle
+// of a Recreate, when the member is still wanted.
+func trimReplicaSet(set *appsv1.ReplicaSet) *podOwner {
+	o := &podOwner{ObjectMeta: identity(set), state: admission.Owner{
+		Kind: admission.ReplicaSet, Name: set.Name, Template: set.Spec.Template.Labels, Replicas: int(ptr.Deref(set.Spec.Replicas, 1)),
+	}}
+	if owner := metav1.GetControllerOfNoCopy(set); owner != nil && owner.Kind == "Deployment" {
+		o.state.Deployment = owner.Name
+		o.state.Revision, _ = strconv.ParseInt(set.Annotations["deployment.kubernetes.io/revision"], 10, 64)
+		if desired, err := strconv.ParseUint(set.Annotations["deployment.kubernetes.io/desired-replicas"], 10, 31); err == nil {
+			o.state.Replicas = int(desired)
+		}
+	}
+	return o
+}
+
+// podOwnerChanged passes what says which members should exist; never status.
+func podOwnerChanged(before, after *podOwner) bool {
+	if before == nil || after == nil {
+		return true
+	}
+	was, is := &before.state, &after.state
+	return was.Replicas != is.Replicas || was.FirstOrdinal != is.FirstOrdinal || was.Deployment != is.Deployment ||
+		was.Revision != is.Revision || !maps.Equal(was.Template, is.Template)
+}
