@@ -1,19 +1,18 @@
-IMAGE ?= bulkhead
-ARCH ?= $(shell go env GOARCH)
+export IMAGE COMPONENTS
+image: export ARCH ?= $(shell go env GOARCH)
 BUILDER ?= $(firstword $(foreach tool,docker podman buildah,$(shell $(tool) info >/dev/null 2>&1 && echo $(tool))))
-COMPONENTS ?=
-KUBECTL ?= kubectl
 GOLANGCI_LINT ?= golangci-lint
 
 # Everything is compiled in one of two ways, so that Go's build cache is shared.
-GO := CGO_ENABLED=0 go
-GO_RACE := CGO_ENABLED=1 go
+# GOGC trades memory for a quarter of the compiler's time, and changes no output.
+GO := GOGC=400 CGO_ENABLED=0 go
+GO_RACE := GOGC=400 CGO_ENABLED=1 go
 # Go cannot see that the binary or a manifest changed, so results are never cached.
 # Tests mostly wait, so more of them run at once than there are cores.
 TEST := test -count=1 -vet=off -parallel=8
 BINARY := BULKHEAD_BINARY="$(CURDIR)/bin/bulkhead"
 
-.PHONY: build demo lab test test-system lint bench soak image deploy clean help
+.PHONY: build demo lab test test-system lint bench soak image deploy undeploy clean help
 
 build: ## Build bin/bulkhead
 	$(GO) build -o bin/bulkhead .
@@ -35,26 +34,27 @@ test-system: build ## Run the tests that need root, Ceph and containerd
 
 lint: ## Run go vet and golangci-lint, which includes gofmt
 	$(GO) vet -tags=system,soak ./...
-	CGO_ENABLED=0 $(GOLANGCI_LINT) run --allow-serial-runners
+	GOGC=400 CGO_ENABLED=0 $(GOLANGCI_LINT) run --allow-serial-runners
 
 bench: build ## Run the benchmarks, one package at a time
-	$(BINARY) $(GO) $(TEST) -p=1 -run='^$$' -bench=. -timeout=2h ./...
+	$(BINARY) CGO_ENABLED=0 go $(TEST) -p=1 -run='^$$' -bench=. -timeout=2h ./...
 
 soak: build ## Run the long randomised tests
 	$(GO) $(TEST) -timeout=0 ./test/sim -rapid.checks=1000000
 	$(BINARY) $(GO) $(TEST) -tags=soak -timeout=0 -v ./test/soak/...
 
 image: ## Build the image IMAGE for ARCH (amd64 or arm64)
-	@builder='$(BUILDER)'; [ -n "$$builder" ] || { echo 'make image needs a working docker, podman or buildah' >&2; exit 1; }
-	GOOS=linux GOARCH='$(ARCH)' $(GO) build -ldflags='-s -w' -o 'bin/image/$(ARCH)/bulkhead' .
-	chmod 755 'bin/image/$(ARCH)/bulkhead'
-	$(BUILDER) build --platform='linux/$(ARCH)' --file=Dockerfile --tag='$(IMAGE)' 'bin/image/$(ARCH)'
+	@[ -n '$(BUILDER)' ] || { echo 'make image needs a working docker, podman or buildah' >&2; exit 1; }
+	@case "$$ARCH" in amd64 | arm64) ;; *) echo "ARCH must be amd64 or arm64, not \"$$ARCH\"" >&2; exit 1 ;; esac
+	GOOS=linux GOARCH=$(ARCH) $(GO) build -ldflags='-s -w' -o bin/image/$(ARCH)/bulkhead .
+	chmod 755 bin/image/$(ARCH)/bulkhead
+	$(BUILDER) build --platform=linux/$(ARCH) --file=Dockerfile --tag="$${IMAGE:-bulkhead}" bin/image/$(ARCH)
 
 deploy: ## Install IMAGE, with any COMPONENTS, into kubectl's current cluster
-	@[ '$(origin IMAGE)' != file ] || { echo 'Name the image that you pushed: make deploy IMAGE=registry.example.com/bulkhead:v1' >&2; exit 1; }
-	@mkdir -p bin/deploy
-	@manifests/overlay.sh ../../manifests '$(IMAGE)' '$(COMPONENTS)' >bin/deploy/kustomization.yaml
-	$(KUBECTL) apply -k bin/deploy
+	@rendered=$$(manifests/render.sh "$$IMAGE" "$$COMPONENTS") && printf '%s\n' "$$rendered" | kubectl apply -f -
+
+undeploy: ## Remove Bulkhead and every guard from kubectl's current cluster
+	@manifests/uninstall.sh
 
 clean: ## Remove what was built
 	rm -rf bin

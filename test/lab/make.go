@@ -1,0 +1,16 @@
+package lab
+
+import (
+	"context"
+	"os/exec"
+)
+
+// Make runs make in the checkout with the lab as kubectl's cluster, and returns its stdout.
+func (l *Lab) Make(t TB, args ...string) (string, error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 2*Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "make", args...)
+	cmd.Dir, cmd.Env = RepoRoot(t), l.Env()
+	return Output(cmd)
+}
