@@ -1,0 +1,88 @@
+package main
+
+import (
+	_ "embed"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+const (
+	namespace = "storage"
+	zoneLabel = corev1.LabelTopologyZone
+)
+
+// Every member has a local disk, so it comes back only when its node does.
+var (
+	store  = lab.Workload{Namespace: namespace, Name: "store", Nodes: []string{"node-a1", "node-a2", "node-b1", "node-b2", "node-c1", "node-c2"}}
+	quorum = lab.Workload{Namespace: namespace, Name: "quorum", Nodes: []string{"node-a1", "node-b1", "node-c1"}}
+)
+
+//go:embed guards.yaml
+var guards string
+
+func zoneOf(node string) string { return strings.TrimPrefix(node, "node-")[:1] }
+
+// cluster is a lab with Bulkhead, the store and the quorum.
+type cluster struct {
+	*lab.Lab
+	data *replicas
+}
+
+func startCluster(t lab.TB) *cluster {
+	c := &cluster{Lab: lab.Start(t, lab.Options{}), data: &replicas{members: map[string]replica{}}}
+	c.Install(t, "pod-proxy") // the controller runs outside the cluster
+	c.RunController(t).WaitReady(t)
+	c.Kubectl(t, "create", "namespace", namespace)
+	for _, node := range store.Nodes {
+		c.AddNode(t, node, lab.Zone(zoneOf(node)))
+	}
+	c.OnPods(t, namespace, store.Selector(), c.data.hooks())
+	c.StatefulSet(t, store)
+	c.StatefulSet(t, quorum)
+	return c
+}
+
+func (c *cluster) guard(t lab.TB) {
+	c.Apply(t, guards)
+	c.WaitPodsReady(t, lab.SystemNamespace, api.NameLabel+"="+api.CanaryName, len(store.Nodes))
+	c.awaitRest(t)
+}
+
+// awaitRest waits until every member is Ready and every guard is idle.
+func (c *cluster) awaitRest(t lab.TB) {
+	c.WaitPodsReady(t, namespace, "", len(store.Nodes)+len(quorum.Nodes))
+	lab.Eventually(t, "the guards to be idle", func() error {
+		phases := c.Kubectl(t, "-n", namespace, "get", "drainguards", "-o", `jsonpath={range .items[*]}{.status.phase}{"\n"}{end}`)
+		for phase := range strings.Lines(phases) {
+			if strings.TrimSpace(phase) != string(api.Idle) {
+				return fmt.Errorf("their phases are %q", phases)
+			}
+		}
+		return nil
+	})
+}
+
+func (c *cluster) describe(t lab.TB) {
+	pods := c.Pods(t, namespace, "")
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "\n  NODE\tZONE\tMEMBERS")
+	for _, node := range store.Nodes {
+		var members []string
+		for _, pod := range slices.Backward(pods) {
+			if pod.Spec.NodeName == node {
+				members = append(members, pod.Name)
+			}
+		}
+		fmt.Fprintf(table, "  %s\t%s\t%s\n", node, zoneOf(node), strings.Join(members, ", "))
+	}
+	_ = table.Flush()
+	fmt.Printf("\nThe store can lose one zone, and a restarted member resyncs for %v. The quorum needs 2 of 3.\n", resyncTime)
+}
