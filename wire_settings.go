@@ -1,12 +1,20 @@
 package main
 
 import (
+	"context"
+
+	"bulkhead.dev/bulkhead/controllers/settings"
 	"bulkhead.dev/bulkhead/internal/kube"
-	"bulkhead.dev/bulkhead/internal/settings"
 )
+
+func init() {
+	controllers["settings"] = controller{build: func(_ context.Context, w *wiring) (runner, error) {
+		return settings.New(w.env), nil
+	}}
+}
 
 // fixedSettings fills the store once, for a run without the settings controller.
 func fixedSettings(env *kube.Env) error {
-	env.Settings.Set(settings.Defaults())
+	settings.SetFromEnvironment(env.Settings)
 	return nil
 }

@@ -2,11 +2,17 @@
 package settings
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"bulkhead.dev/bulkhead/internal/keys"
 )
+
+// maxHoldBytes cuts a hold's reason, which goes into the status of every guard.
+const maxHoldBytes = 256
 
 // Values are the settings in force. Readers must not change their slices or maps.
 type Values struct {
@@ -22,21 +28,60 @@ type Values struct {
 	Hold         string
 	WipeMode     string
 	WipesPerNode int
-	LogLevel     int
+	// LogLevel is nil if the -v flag decides.
+	LogLevel *int
 }
 
+// Table declares the keys of the ConfigMap bulkhead-config.
+var Table = keys.Table[Values]{Keys: []keys.Key[Values]{
+	keys.New("BULKHEAD_CANARIES", "true", keys.Bool(),
+		func(v *Values) *bool { return &v.Canaries },
+		"Run a canary on each node with members. With canaries off, a cordon counts as a drain."),
+	keys.New("BULKHEAD_CANARY_IMAGE", "registry.k8s.io/pause:3.10", keys.Image(),
+		func(v *Values) *string { return &v.CanaryImage },
+		"The canaries' image."),
+	keys.New("BULKHEAD_CANARY_RESOURCES", "requests: {cpu: 1m, memory: 4Mi}", resources(),
+		func(v *Values) *corev1.ResourceRequirements { return &v.CanaryResources },
+		"The canaries' resources. Blank is none."),
+	keys.New("BULKHEAD_CANARY_PULL_SECRETS", "", keys.List("names of Secrets", validation.IsDNS1123Subdomain),
+		func(v *Values) *[]string { return &v.CanaryPullSecrets },
+		"Pull secrets for the canaries' image, in Bulkhead's namespace."),
+	keys.New("BULKHEAD_DRAIN_TAINTS", "ToBeDeletedByClusterAutoscaler, karpenter.sh/disrupted, karpenter.sh/disruption",
+		keys.List("keys of taints", validation.IsQualifiedName),
+		func(v *Values) *[]string { return &v.DrainTaints },
+		"Taints that mean a node is being drained. The list replaces the default; blank is none."),
+	keys.New("BULKHEAD_ABANDON_AFTER", "5m", keys.Duration(time.Second),
+		func(v *Values) *time.Duration { return &v.AbandonAfter },
+		"How long admitted pods may stay up before their drain counts as abandoned."),
+	keys.New("BULKHEAD_HOLD", "", keys.Scalar("any text", parseHold),
+		func(v *Values) *string { return &v.Hold },
+		"Holds every guard, and is shown as the reason. Blank or `false` is no hold."),
+	keys.New("BULKHEAD_WIPE_MODE", "signatures", keys.OneOf("signatures", "discard", "zero"),
+		func(v *Values) *string { return &v.WipeMode },
+		"How released disks are wiped."),
+	keys.New("BULKHEAD_WIPES_PER_NODE", "2", keys.Int(1, 64),
+		func(v *Values) *int { return &v.WipesPerNode },
+		"How many wipes may run at once on one node."),
+	keys.New("BULKHEAD_LOG_LEVEL", "", keys.Optional(keys.Int(0, 10)),
+		func(v *Values) **int { return &v.LogLevel },
+		"Overrides the flag `-v`: 0 logs changes, 2 decisions, 4 traces."),
+}}
+
 // Defaults returns the values that hold when nothing is set.
-func Defaults() Values {
-	return Values{
-		Canaries:    true,
-		CanaryImage: "registry.k8s.io/pause:3.10",
-		CanaryResources: corev1.ResourceRequirements{Requests: corev1.ResourceList{
-			corev1.ResourceCPU:    resource.MustParse("1m"),
-			corev1.ResourceMemory: resource.MustParse("4Mi"),
-		}},
-		DrainTaints:  []string{"ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"},
-		AbandonAfter: 5 * time.Minute,
-		WipeMode:     "signatures",
-		WipesPerNode: 2,
+func Defaults() Values { return Table.Resolve(keys.Layers{}, keys.Layers{}).Values }
+
+func resources() keys.Type[corev1.ResourceRequirements] {
+	return keys.Convert(keys.YAML[corev1.ResourceRequirements]("YAML with requests and limits"),
+		func(r corev1.ResourceRequirements) (corev1.ResourceRequirements, error) {
+			return r, keys.CheckResources(r)
+		})
+}
+
+// parseHold refuses nothing: a refused hold would leave drains running.
+func parseHold(text string) (string, error) {
+	if on, err := keys.Bool().Parse(text); err == nil && !on {
+		return "", nil
 	}
+	text = strings.Join(strings.Fields(text), " ")
+	return strings.ToValidUTF8(text[:min(len(text), maxHoldBytes)], ""), nil
 }

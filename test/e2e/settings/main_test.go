@@ -1,0 +1,93 @@
+// Package settings_test edits bulkhead-config under the real binary.
+package settings_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+const (
+	system     = lab.SystemNamespace
+	configName = "bulkhead-config"
+	stateName  = "bulkhead-config-state"
+	// quietTime is how long a test watches for something that must not happen.
+	quietTime = 500 * time.Millisecond
+)
+
+type data = map[string]string
+
+var cluster *lab.Lab
+
+func TestMain(m *testing.M) {
+	lab.Main(m, func(t lab.TB) {
+		cluster = lab.Start(t, lab.Options{Audit: true})
+		cluster.Install(t)
+	})
+}
+
+// fresh removes what an earlier test left. There is one bulkhead-config, so the tests take turns.
+func fresh(t *testing.T) {
+	t.Helper()
+	core := cluster.Core.CoreV1()
+	for _, name := range []string{configName, stateName} {
+		_ = core.ConfigMaps(system).Delete(t.Context(), name, metav1.DeleteOptions{})
+	}
+	if err := core.Events(system).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func set(t *testing.T, content data) {
+	t.Helper()
+	cluster.ReplaceConfigMap(t, system, configName, content)
+}
+
+func run(t *testing.T, controllers string, env ...string) *lab.Controller {
+	t.Helper()
+	return cluster.RunControllerEnv(t, env, "--leader-elect=false", "--controllers="+controllers)
+}
+
+// waitAdded waits for a logged diff that adds a line with the field and the value.
+func waitAdded(t *testing.T, c *lab.Controller, field, value string) {
+	t.Helper()
+	lab.Eventually(t, "a diff that sets "+field, func() error {
+		last := ""
+		for line := range strings.Lines(c.Log()) {
+			if strings.HasPrefix(strings.TrimSpace(line), "+") && strings.Contains(line, field+":") {
+				last = line
+			}
+		}
+		if !strings.Contains(last, value+",") {
+			return fmt.Errorf("the last is %q, want %s", last, value)
+		}
+		return nil
+	})
+}
+
+// waitStored waits until the state ConfigMap has text under a key.
+func waitStored(t *testing.T, key, text string) {
+	t.Helper()
+	lab.Eventually(t, "the stored "+key, func() error {
+		state, err := cluster.Core.CoreV1().ConfigMaps(system).Get(t.Context(), stateName, metav1.GetOptions{})
+		if err == nil && !strings.Contains(state.Data[key], text) {
+			err = fmt.Errorf("it is %q", state.Data[key])
+		}
+		return err
+	})
+}
+
+func noWritesSince(t *testing.T, mark lab.Mark) {
+	t.Helper()
+	lab.Consistently(t, "no writes", quietTime, func() error {
+		if writes := cluster.Writes(t, lab.ControllerUser, mark); len(writes) > 0 {
+			return fmt.Errorf("%v", writes)
+		}
+		return nil
+	})
+}
