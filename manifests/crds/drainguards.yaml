@@ -54,6 +54,8 @@ spec:
                         maxLength: 63
                         pattern: &labelValue '^(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])?$'
                       x-kubernetes-validations:
+                        - rule: self.all(key, !key.contains(' '))
+                          message: a label key cannot hold a space
                         - rule: "!('bulkhead.dev/pod' in self)"
                           message: the label bulkhead.dev/pod is Bulkhead's own
                     matchExpressions:

@@ -1,0 +1,190 @@
+package drain_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+var sixNodes = []string{"a1", "a2", "b1", "b2", "c1", "c2"}
+
+// twoStores puts a store across zones and a quorum on shared nodes.
+func twoStores(s *site, nodes ...string) (zones, quorum *lab.Judge) {
+	s.store("store", byZone, nodes...)
+	s.store("voters", byQuorum, "a1", "b1", "c1")
+	s.OnPods(s.t, s.namespace, "", lab.PodHooks{StartDelay: 200 * time.Millisecond})
+	return s.judgeZones("store"), s.judgeQuorum("voters", 3)
+}
+
+func TestKubectlDrainsAtOnce(t *testing.T) {
+	s := parallelSite(t, "a1", "a2", "b1", "c1")
+	zones, quorum := twoStores(s, "a1", "a2", "b1", "c1")
+	mark := s.Mark(t)
+
+	s.maintain(s.Drain(t, s.node("a1")), s.Drain(t, s.node("a2")), s.Drain(t, s.node("b1")), s.Drain(t, s.node("c1")))
+
+	s.atRest("store")
+	s.atRest("voters")
+	wantOutages(t, zones, 4)
+	wantOutages(t, quorum, 3)
+	refused := 0
+	for _, request := range s.Requests(t, lab.AdminUser, mark) {
+		if request.Subresource != "eviction" || request.Namespace != s.namespace {
+			continue
+		}
+		if request.Code >= http.StatusInternalServerError {
+			t.Errorf("an eviction failed: %s", request)
+		}
+		if request.Code == http.StatusTooManyRequests {
+			refused++
+		}
+	}
+	if refused == 0 {
+		t.Error("no eviction was refused, so the drains never met")
+	}
+	s.told("Node", s.node("b1"), "DrainAdmitted")
+	s.told("DrainGuard", "store", "DrainAdmitted", "DrainWaiting", "it is the turn of", "TurnEnded")
+}
+
+func TestDrainsSurviveKills(t *testing.T) {
+	controller := cluster.RunController(t, "--leader-elect=false")
+	s := newSite(t, cluster, sixNodes...)
+	zones, quorum := twoStores(s, sixNodes...)
+
+	// Each controller dies at its first few writes, wherever in an admission they fall.
+	random, kills := rand.New(rand.NewPCG(1, 2)), 0
+	for drains := s.quickDrains(sixNodes...); len(drains) > 0; kills++ {
+		mark, writes := s.Mark(t), 1+random.IntN(3)
+		for began := time.Now(); len(drains) > 0 && len(s.Writes(t, lab.ControllerUser, mark)) < writes; time.Sleep(2 * time.Millisecond) {
+			if drains = s.uncordonFinished(drains); time.Since(began) > lab.Patience {
+				t.Fatalf("after %d kills nothing moves: %v", kills, s.status("store"))
+			}
+		}
+		controller.Kill()
+		controller = cluster.RunController(t, "--leader-elect=false")
+	}
+
+	s.atRest("store")
+	s.atRest("voters")
+	wantOutages(t, zones, 6)
+	wantOutages(t, quorum, 3)
+	if t.Logf("killed %d times", kills); kills < 4 {
+		t.Errorf("only %d kills fell inside the drains", kills)
+	}
+}
+
+func TestOldServer(t *testing.T) {
+	t.Parallel()
+	old := lab.Start(t, lab.Options{Version: lab.OldVersion})
+	old.Install(t)
+	old.RunController(t).WaitReady(t)
+	s := newSite(t, old, "a1", "b1", "c1")
+	zones, quorum := twoStores(s, "a1", "b1", "c1")
+
+	s.maintain(s.quickDrains("a1", "b1", "c1")...)
+	wantOutages(t, zones, 3)
+	wantOutages(t, quorum, 3)
+
+	// This server ignores the CRD's rules, so the controller has to refuse.
+	s.create("empty", "selector: {}, quorum: {}")
+	s.says("empty", "Blocked", "the selector is empty")
+	s.guard("both", byZone+", "+byQuorum)
+	s.says("both", "Blocked", "exactly one of failureDomain and quorum")
+	if got := s.Kubectl(t, "get", "pdb", "-n", s.namespace, "-o", "jsonpath={.items[*].metadata.name} {.items[0].apiVersion}"); got != "store voters policy/v1beta1" {
+		t.Errorf("budgets: %s", got)
+	}
+}
+
+func TestPortableMembersMoveOneAtATime(t *testing.T) {
+	s := parallelSite(t, sixNodes...)
+	w := s.workload("voters", sixNodes...)
+	w.Portable, w.Replicas = true, 3
+	pods := s.Deployments(t, w)
+	s.guard("voters", byQuorum+", memberLabel: "+lab.MemberLabel)
+	s.atRest("voters")
+	s.OnPods(t, s.namespace, "", lab.PodHooks{StartDelay: 300 * time.Millisecond})
+	judge := s.Judge(t, lab.Rule{Namespace: s.namespace, Selector: "app=voters", MemberLabel: lab.MemberLabel, Quorum: 3})
+
+	var drains []*lab.Drain
+	for _, pod := range pods {
+		s.Cordon(t, pod.Spec.NodeName)
+	}
+	for _, pod := range pods {
+		drains = append(drains, s.QuickDrain(t, pod.Spec.NodeName))
+	}
+	for _, drain := range drains {
+		drain.Wait(t) // no node comes back
+	}
+	s.atRest("voters")
+	wantOutages(t, judge, 3)
+}
+
+func TestNodeWithTwoOfThreeVotersGoesOneByOne(t *testing.T) {
+	s := parallelSite(t, "a1", "b1", "c1")
+	s.Cordon(t, s.node("c1"))
+	w := s.workload("voters", "a1", "a1", "b1")
+	w.Edit = func(i int, template *corev1.PodTemplateSpec) {
+		terms := &template.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
+		spare := (*terms)[0].DeepCopy()
+		spare.MatchFields[0].Values = []string{s.node("c1")}
+		*terms = append(*terms, *spare)
+	}
+	s.Deployments(t, w)
+	s.Uncordon(t, s.node("c1"))
+	s.guard("voters", fmt.Sprintf("quorum: {size: 3}, memberLabel: %s", lab.MemberLabel))
+	s.atRest("voters")
+	s.OnPods(t, s.namespace, "", lab.PodHooks{StartDelay: 300 * time.Millisecond})
+	judge := s.Judge(t, lab.Rule{Namespace: s.namespace, Selector: "app=voters", MemberLabel: lab.MemberLabel, Quorum: 3})
+
+	s.QuickDrain(t, s.node("a1")).Wait(t)
+	wantOutages(t, judge, 2)
+}
+
+func TestOpenGuardLetsOneGoWithoutAsking(t *testing.T) {
+	s := parallelSite(t, "a1", "b1", "c1")
+	s.store("voters", byQuorum+", idle: Open", "a1", "b1", "c1")
+	s.store("store", byZone, "a1", "b1", "c1")
+	zones, quorum := s.judgeZones("store"), s.judgeQuorum("voters", 3)
+	s.allows("voters", 1)
+
+	s.SetPodReady(t, s.namespace, "store-0", false)
+	s.allows("voters", 0) // its neighbour is unhealthy
+	s.SetPodReady(t, s.namespace, "store-0", true)
+	s.allows("voters", 1)
+
+	s.maintain(s.quickDrains("a1", "b1", "c1")...)
+	wantOutages(t, zones, 4)
+	wantOutages(t, quorum, 3)
+	s.allows("voters", 1)
+}
+
+func TestTwoOpenGuardsAreWarnedOfAndTheirDeadlockNamed(t *testing.T) {
+	controller := cluster.RunController(t, "--leader-elect=false")
+	s := newSite(t, cluster, "a1", "b1", "c1")
+	s.store("one", byQuorum+", idle: Open", "a1", "b1", "c1")
+	s.store("two", byQuorum+", idle: Open", "a1", "b1", "c1")
+	s.judgeQuorum("one", 3)
+	s.judgeQuorum("two", 3)
+	s.says("one", "TwoOpenGuards")
+	s.allows("one", 1)
+	s.allows("two", 1)
+
+	controller.Kill()
+	s.Cordon(t, s.node("a1"))
+	s.Cordon(t, s.node("b1"))
+	s.must(s.Evict(t.Context(), s.Pod(t, s.namespace, "one-0")))
+	s.must(s.Evict(t.Context(), s.Pod(t, s.namespace, "two-1")))
+	a, b := s.QuickDrain(t, s.node("a1")), s.QuickDrain(t, s.node("b1"))
+	cluster.RunController(t, "--leader-elect=false")
+
+	s.says("one", "Deadlock", "stop the drain of "+s.node("b1")+" and uncordon it")
+	b.Cancel()
+	s.Uncordon(t, s.node("b1"))
+	s.maintain(a)
+}

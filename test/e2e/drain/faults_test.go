@@ -1,0 +1,197 @@
+package drain_test
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+func TestWrongGuardIsRejectedAtApply(t *testing.T) {
+	s := parallelSite(t)
+	const selector = "selector: {matchLabels: {app: x}}, "
+	for spec, want := range map[string]string{
+		byQuorum:                               "spec.selector: Required",
+		"selector: {}, " + byQuorum:            "would guard every pod",
+		selector:                               "exactly one of failureDomain and quorum",
+		selector + byZone + ", " + byQuorum:    "exactly one of failureDomain and quorum",
+		selector + "failureDomain: {}":         "exactly one of topologyKey",
+		selector + "quorum: {size: 0}":         "greater than or equal to 1",
+		selector + byQuorum + ", idle: open":   `supported values: "Closed", "Open"`,
+		selector + byQuorum + ", excused: [a]": "a quorum cannot excuse",
+		selector + byQuorum + ", health: {}":   "exactly one of httpGet and ceph",
+		selector + byQuorum + ", health: {httpGet: {port: 80, path: /a/../b}}":  "hold no ..",
+		selector + byQuorum + ", memberLabel: 'my label'":                       "spec.memberLabel",
+		"selector: {matchLabels: {'my label': x}}, " + byQuorum:                 "label key",
+		"selector: {matchExpressions: [{key: app, operator: In}]}, " + byQuorum: "In and NotIn need values",
+		"selector: {matchLabels: {" + api.PodLabel + ": x}}, " + byQuorum:       "Bulkhead's own",
+	} {
+		if _, err := s.TryKubectl(t.Context(), guardYAML(s.namespace, "wrong", spec), "apply", "-f", "-"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("{%s} gave %v, want %q", spec, err, want)
+		}
+	}
+}
+
+func TestExamplesApply(t *testing.T) {
+	s := parallelSite(t)
+	s.Apply(t, namespaces("storage", "kafka", "etcd"))
+	examples := filepath.Join(lab.RepoRoot(t), "manifests", "examples")
+	if out := s.Kubectl(t, "apply", "--dry-run=server", "-f", examples); strings.Count(out, "drainguard.bulkhead.dev/") != 4 {
+		t.Errorf("applied: %s", out)
+	}
+}
+
+func namespaces(names ...string) (yaml string) {
+	for _, name := range names {
+		yaml += fmt.Sprintf("---\napiVersion: v1\nkind: Namespace\nmetadata: {name: %s}\n", name)
+	}
+	return yaml
+}
+
+// stray makes a bare pod among the members of app=store.
+func (s *site) stray(node string, labels map[string]string) {
+	s.t.Helper()
+	labels["app"] = "store"
+	_, err := s.Core.CoreV1().Pods(s.namespace).Create(s.t.Context(), &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "stray", Labels: labels},
+		Spec:       corev1.PodSpec{NodeName: s.node(node), Containers: []corev1.Container{{Name: "main", Image: "simulated"}}},
+	}, metav1.CreateOptions{})
+	s.must(err)
+}
+
+// A bare pod also makes maxUnavailable: 0 leak, which protected would show.
+func TestPodWithoutAnIDOfItsOwnBlocks(t *testing.T) {
+	for want, labels := range map[string]map[string]string{
+		"pod stray has no label":                          {},
+		"pods store-1 and stray both have the id store-1": {"statefulset.kubernetes.io/pod-name": "store-1"},
+	} {
+		t.Run(want, func(t *testing.T) {
+			s := parallelSite(t, "a1", "b1")
+			s.store("store", byZone, "a1", "b1")
+			s.stray("b1", labels)
+			s.says("store", "Blocked", want)
+			drain := s.QuickDrain(t, s.node("a1"))
+			s.WaitPodsReady(t, s.namespace, "app=store", 3)
+			s.protected("store-0")
+
+			s.must(s.Core.CoreV1().Pods(s.namespace).Delete(t.Context(), "stray", metav1.DeleteOptions{}))
+			s.maintain(drain)
+		})
+	}
+}
+
+func TestNodesWithoutTheLabelGoAlone(t *testing.T) {
+	s := parallelSite(t, "a1")
+	s.AddNode(t, s.node("x"), nil)
+	s.AddNode(t, s.node("y"), nil)
+	s.store("store", byZone, "a1", "x", "y")
+	s.says("store", "UnknownDomain", "has no label topology.kubernetes.io/zone")
+	judge := s.judgeZones("store")
+	s.maintain(s.quickDrains("a1", "x", "y")...)
+	wantOutages(t, judge, 3)
+}
+
+func TestTurnOutlivesHarm(t *testing.T) {
+	patch := func(text string) func(*site) {
+		return func(s *site) {
+			_, err := s.Core.PolicyV1().PodDisruptionBudgets(s.namespace).Patch(s.t.Context(), "store", types.MergePatchType, []byte(text), metav1.PatchOptions{})
+			s.must(err)
+		}
+	}
+	for name, c := range map[string]struct {
+		harm  func(*site)
+		event string
+	}{
+		"budget edited":  {patch(`{"spec":{"maxUnavailable":3}}`), "BudgetRestored: Its budget was edited"},
+		"record damaged": {patch(`{"metadata":{"annotations":{"bulkhead.dev/record":"v1:H4sIAAAA"}}}`), "RecordDamaged"},
+		"record removed": {patch(`{"metadata":{"annotations":null}}`), "RecordDamaged"},
+		"budget deleted": {func(s *site) { s.Kubectl(s.t, "delete", "pdb", "store", "-n", s.namespace, "--wait=false") }, "BudgetRestored: Its budget was deleted"},
+		"selector edited": {func(s *site) {
+			s.edit("store", `{"selector":{"matchExpressions":[{"key":"retired","operator":"DoesNotExist"}]}}`)
+		}, "changed during a turn"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := parallelSite(t, "a1", "b1")
+			s.store("store", byZone, "a1", "b1")
+			s.judgeZones("store")
+			s.QuickDrain(t, s.node("a1")).Wait(t)
+			s.says("store", "admitted: ", "store-0 "+s.node("a1"))
+
+			c.harm(s)
+			s.told("DrainGuard", "store", c.event)
+			next := s.QuickDrain(t, s.node("b1"))
+			s.says("store", s.node("b1")+" waits", "domain a")
+			s.protected("store-1")
+
+			s.Uncordon(t, s.node("a1"))
+			s.maintain(next)
+		})
+	}
+}
+
+func (s *site) hasNoBudget(name string) {
+	s.t.Helper()
+	if pdb, err := s.budget(name); !apierrors.IsNotFound(err) {
+		s.t.Fatalf("budget %s: %v, %v", name, pdb, err)
+	}
+}
+
+func TestOtherPeoplesBudgets(t *testing.T) {
+	s := parallelSite(t, "a1", "b1")
+	s.StatefulSet(t, s.workload("store", "a1", "b1"))
+	foreign := func(name string) {
+		s.Kubectl(t, "create", "pdb", name, "-n", s.namespace, "--selector=app=store", "--max-unavailable=1")
+	}
+	foreign("chart")
+	s.guard("store", byZone)
+	s.says("store", "Blocked", "PodDisruptionBudget chart also selects")
+	s.hasNoBudget("store")
+
+	foreign("store")
+	s.Kubectl(t, "delete", "pdb", "chart", "-n", s.namespace)
+	s.says("store", "Blocked", "someone else's PodDisruptionBudget has the name store")
+	s.allows("store", 1) // untouched
+
+	s.Kubectl(t, "delete", "pdb", "store", "-n", s.namespace, "--wait=false")
+	s.atRest("store")
+	foreign("later")
+	s.says("store", "Blocked", "PodDisruptionBudget later")
+	s.allows("store", 0) // ours stays
+}
+
+func TestYoungerGuardOnTheSamePodsIsBlocked(t *testing.T) {
+	s := parallelSite(t, "a1", "b1")
+	s.store("store", byZone, "a1", "b1")
+	s.create("again", "selector: {matchLabels: {app: store}}, "+byZone)
+	s.says("again", "Blocked", "DrainGuard store already guards")
+	s.hasNoBudget("again")
+	s.maintain(s.quickDrains("a1")...)
+}
+
+func TestQuorumOfTwoGetsNoBudget(t *testing.T) {
+	s := parallelSite(t, "a1", "b1", "c1")
+	s.store("voters", byQuorum, "a1", "b1", "c1")
+	s.edit("voters", `{"quorum":{"size":2}}`)
+	s.says("voters", "a quorum of 2 can spare no member")
+	s.hasNoBudget("voters")
+}
+
+func TestScaledDownMemberIsForgotten(t *testing.T) {
+	s := parallelSite(t, "a1", "b1", "c1")
+	s.store("store", byZone, "a1", "b1", "c1")
+	s.Kubectl(t, "scale", "statefulset", "store", "-n", s.namespace, "--replicas=2")
+	s.WaitPodsReady(t, s.namespace, "app=store", 2)
+	s.maintain(s.quickDrains("a1")...)
+	s.atRest("store")
+	if members := s.status("store").Members; members != 2 {
+		t.Errorf("%d members, want 2", members)
+	}
+}

@@ -1,0 +1,117 @@
+package drain_test
+
+import (
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+func TestAdmissionIsTakenBack(t *testing.T) {
+	for name, c := range map[string]struct {
+		upset, mend func(*site)
+		why         string
+	}{
+		"a member fails elsewhere": {
+			func(s *site) { s.SetPodReady(s.t, s.namespace, "store-1", false) },
+			func(s *site) { s.SetPodReady(s.t, s.namespace, "store-1", true) },
+			"member store-1 is down",
+		},
+		"a node fails elsewhere": {
+			func(s *site) { s.SetNodeReady(s.t, s.node("b1"), false) },
+			func(s *site) { s.SetNodeReady(s.t, s.node("b1"), true) },
+			"member store-1 is down",
+		},
+		"a hold": {
+			func(s *site) { s.edit("store", `{"hold":"100%s backup"}`) },
+			func(s *site) { s.edit("store", `{"hold":""}`) },
+			"on hold (100%s backup)",
+		},
+		"the drain stops": {
+			func(s *site) { s.ask("a1", "false") },
+			func(s *site) { s.ask("a1", "true") },
+			"no longer draining",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := parallelSite(t, "a1", "b1")
+			s.store("store", byZone, "a1", "b1")
+			s.ask("a1", "true")
+			s.says("store", "admitted: ")
+
+			c.upset(s)
+			s.told("DrainGuard", "store", "AdmissionRevoked", c.why)
+			s.protected("store-0")
+
+			c.mend(s)
+			s.QuickDrain(t, s.node("a1")).Wait(t)
+		})
+	}
+}
+
+func TestFailingCheckHoldsTheNextDomain(t *testing.T) {
+	s := parallelSite(t, "a1", "b1", "c1")
+	var healing atomic.Bool
+	s.OnPods(t, s.namespace, "", lab.PodHooks{HTTP: func(pod *corev1.Pod, w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.RequestURI() != "/health?deep=1":
+			w.WriteHeader(http.StatusNotFound)
+		case healing.Load() && pod.Name == "store-2":
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}})
+	s.store("store", byZone+`, health: {httpGet: {port: 9000, path: "/health?deep=1"}}`, "a1", "b1", "c1")
+	judge := s.judgeZones("store")
+
+	s.QuickDrain(t, s.node("a1")).Wait(t)
+	healing.Store(true)
+	s.Uncordon(t, s.node("a1"))
+	s.WaitPodsReady(t, s.namespace, "app=store", 3)
+	next := s.QuickDrain(t, s.node("b1"))
+	s.says("store", s.node("b1")+" waits: the health check fails", "member store-2 answered 503")
+	s.told("Node", s.node("b1"), "DrainWaiting", "answered 503")
+	s.protected("store-1")
+
+	// The domain that is still healing may be drained again, to repair it.
+	s.maintain(s.QuickDrain(t, s.node("a1")))
+	healing.Store(false)
+	s.maintain(next)
+	s.atRest("store")
+	wantOutages(t, judge, 3)
+}
+
+func TestExcuseLetsOtherDomainsGoUntilItLapses(t *testing.T) {
+	s := parallelSite(t, "a1", "b1")
+	s.store("store", byZone, "a1", "b1")
+	s.SetPodReady(t, s.namespace, "store-1", false)
+	s.says("store", "member store-1 is down")
+	drain := s.QuickDrain(t, s.node("a1"))
+	s.says("store", "Repair", "spec.excused")
+	s.protected("store-0")
+
+	s.edit("store", `{"excused":["store-1"]}`)
+	s.maintain(drain)
+
+	s.SetPodReady(t, s.namespace, "store-1", true)
+	s.says("store", "ExcuseLapsed", "ready for a drain")
+	s.SetPodReady(t, s.namespace, "store-1", false)
+	s.says("store", "member store-1 is down")
+	s.ask("a1", "true")
+	s.protected("store-0")
+}
+
+func TestAbandonedDrainLosesItsTurn(t *testing.T) {
+	cluster.RunControllerEnv(t, []string{"BULKHEAD_ABANDON_AFTER=2s"}, "--leader-elect=false")
+	s := newSite(t, cluster, "a1", "b1")
+	s.store("store", byZone, "a1", "b1")
+	s.judgeZones("store")
+	s.ask("a1", "true")
+	s.says("store", "admitted: "+s.node("a1"))
+
+	s.maintain(s.QuickDrain(t, s.node("b1")))
+	s.told("Node", s.node("a1"), "DrainAbandoned")
+	s.QuickDrain(t, s.node("a1")).Wait(t) // it is offered another
+}

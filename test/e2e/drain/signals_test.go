@@ -1,0 +1,101 @@
+package drain_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+func TestBareCordonOpensNothing(t *testing.T) {
+	s := parallelSite(t, "a1", "b1")
+	s.store("store", byZone, "a1", "b1")
+	s.Cordon(t, s.node("a1"))
+	s.protected("store-0")
+	if phase := s.status("store").Phase; phase != api.Idle {
+		t.Errorf("the phase is %s", phase)
+	}
+
+	s.ask("a1", " True\n")
+	s.says("store", "admitted: "+s.node("a1"))
+	s.protected("store-1")
+	s.must(s.Evict(t.Context(), s.Pod(t, s.namespace, "store-0")))
+}
+
+func TestDrainTaintAsksForATurn(t *testing.T) {
+	s := parallelSite(t, "a1", "b1")
+	s.store("store", byZone, "a1", "b1")
+	s.EditNode(t, s.node("b1"), func(n *corev1.Node) {
+		n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: "ToBeDeletedByClusterAutoscaler", Effect: corev1.TaintEffectNoSchedule})
+	})
+	s.says("store", "admitted: "+s.node("b1"))
+	s.must(s.Evict(t.Context(), s.Pod(t, s.namespace, "store-1")))
+}
+
+func TestDeletedNodeLeavesTheQueue(t *testing.T) {
+	s := parallelSite(t, "a1", "b1")
+	s.store("store", byZone, "a1", "b1")
+	s.ask("a1", "true")
+	s.says("store", "admitted: "+s.node("a1"))
+	s.ask("b1", "true")
+	s.says("store", s.node("b1")+" waits")
+	s.must(s.Core.CoreV1().Nodes().Delete(t.Context(), s.node("b1"), metav1.DeleteOptions{}))
+	lab.Eventually(t, "an empty queue", func() error {
+		if status := s.status("store"); status.Queued != 0 || status.Down != 1 {
+			return fmt.Errorf("status is %v", status)
+		}
+		return nil
+	})
+}
+
+func TestCanaryIsRestoredAndRemoved(t *testing.T) {
+	s := parallelSite(t, "b1")
+	s.AddNode(t, s.node("a1"), lab.Zone("a"), corev1.Taint{Key: "storage", Value: "yes", Effect: corev1.TaintEffectNoSchedule})
+	w := s.workload("store", "a1", "b1")
+	w.Edit = func(_ int, template *corev1.PodTemplateSpec) {
+		template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	}
+	s.StatefulSet(t, w)
+	s.guard("store", byZone)
+	s.atRest("store")
+	name, deployments := s.canaryOn(s.node("a1")).Labels["app.kubernetes.io/instance"], s.Core.AppsV1().Deployments(lab.SystemNamespace)
+	restored := func() error {
+		d, err := deployments.Get(t.Context(), name, metav1.GetOptions{})
+		if err == nil && (*d.Spec.Replicas != 1 || d.Labels[api.NameLabel] != api.CanaryName || len(d.Spec.Template.Spec.Tolerations) != 1) {
+			return fmt.Errorf("it is %v", d)
+		}
+		return err
+	}
+	for _, harm := range [][]string{{"scale", "--replicas=0"}, {"label", api.NameLabel + "-"}, {"delete"}} {
+		s.Kubectl(t, append([]string{"-n", lab.SystemNamespace, harm[0], "deployment", name}, harm[1:]...)...)
+		lab.Eventually(t, "the canary after "+harm[0], restored)
+	}
+
+	// The way out in an emergency.
+	s.Kubectl(t, "delete", "drainguard", "store", "-n", s.namespace)
+	lab.Eventually(t, "the canary and the budget to go", func() error {
+		if _, err := s.budget("store"); !apierrors.IsNotFound(err) || !apierrors.IsNotFound(restored()) {
+			return errors.New("one is still there")
+		}
+		return nil
+	})
+}
+
+func TestLongestNodeName(t *testing.T) {
+	s := parallelSite(t, "b1")
+	long := (s.namespace + strings.Repeat(".abcdefghi", 26))[:252] + "z"
+	s.AddNode(t, long, lab.Zone("a"))
+	s.Deployments(t, lab.Workload{Namespace: s.namespace, Name: "store", Nodes: []string{long, s.node("b1")}})
+	s.guard("store", byZone+", memberLabel: "+lab.MemberLabel)
+	s.atRest("store")
+	s.maintain(s.QuickDrain(t, long))
+	s.atRest("store")
+	s.told("Node", long, "DrainAdmitted")
+}
