@@ -163,7 +163,7 @@ func (c *check) consult(departure Departure, since, now time.Time) (reason api.W
 	return "", ""
 }
 
-const awaitingCheck = "waiting for a fresh answer from the health check"
+const awaitingCheck = "the health check has yet to give a fresh answer"
 
 func (c *check) failure() string {
 	return "the health check fails: " + cmp.Or(c.evidence.Reason, "it gave no reason")

@@ -150,7 +150,7 @@ func (g *guard) statusNotices(s *api.Status) (notices []Notice) {
 		if known || w.Reason == api.WaitCheck || w.Reason == api.WaitSettling {
 			continue
 		}
-		notice := Notice{Warning: w.Reason != api.WaitTurn, Reason: "DrainWaiting", Message: fmt.Sprintf("Node %s waits for %s", w.Node, w.Message)}
+		notice := Notice{Warning: w.Reason != api.WaitTurn, Reason: "DrainWaiting", Message: fmt.Sprintf("Node %s is held back by %s", w.Node, w.Message)}
 		// Every guard on the node has the same to say, so one of them tells it.
 		d := g.waiters[i]
 		if d.stakes[slices.IndexFunc(d.stakes, func(s *stake) bool { return len(s.waiting) > 0 })].guard == g {

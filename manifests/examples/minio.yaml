@@ -8,4 +8,4 @@ spec:
   health:
     # Plain /minio/health/cluster proves write quorum. With maintenance=true each
     # server also answers 412 if the cluster could not spare it.
-    httpGet: {port: 9000, path: /minio/health/cluster?maintenance=true}
+    httpGet: {port: 9000, path: "/minio/health/cluster?maintenance=true"}

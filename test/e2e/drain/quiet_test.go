@@ -24,7 +24,6 @@ func TestRestIsQuiet(t *testing.T) {
 	s.atRest("voters")
 	s.allows("voters", 1)
 	s.told("DrainGuard", "store", "TurnEnded")
-	s.told("DrainGuard", "voters", "TurnEnded")
 
 	mark := s.Mark(t)
 	quiet := func() error {

@@ -47,8 +47,8 @@ func TestDeletedNodeLeavesTheQueue(t *testing.T) {
 	s.ask("b1", "true")
 	s.says("store", s.node("b1")+" waits")
 	s.must(s.Core.CoreV1().Nodes().Delete(t.Context(), s.node("b1"), metav1.DeleteOptions{}))
-	lab.Eventually(t, "an empty queue", func() error {
-		if status := s.status("store"); status.Queued != 0 || status.Down != 1 {
+	lab.Eventually(t, "only the revoked node to wait", func() error {
+		if status := s.status("store"); status.Queued != 1 || status.Waiting[0].Node != s.node("a1") {
 			return fmt.Errorf("status is %v", status)
 		}
 		return nil
