@@ -65,6 +65,8 @@ func (p *planner) explainRule(d *drain, g *guard, inTheWay []*member) Wait {
 	}
 	quorum, _ := g.rule.(*quorumRule)
 	switch {
+	case len(broken) > 0 && broken[0].Node == "":
+		return g.wait(api.WaitRepair, describeDown(broken[:1])+", and no node is known for it; repair that, or if it needs a cordoned node, uncordon that one until it is Ready")
 	case len(broken) > 0 && quorum != nil:
 		return g.wait(api.WaitRepair, fmt.Sprintf("%d of %d members must stay up, and %s; repair that first", quorum.size-quorum.spare, quorum.size, describeDown(broken)))
 	case len(broken) > 0:

@@ -29,7 +29,10 @@ const withoutControllerPod = `patches:
 // takes its place. Apply other CRDs first, and this waits for them too.
 func (l *Lab) Install(t TB, components ...string) {
 	t.Helper()
-	l.Apply(t, Manifests(t, withoutControllerPod, components...))
+	// The kubectl of OldVersion would refuse the CRD's CEL rules, which its server ignores.
+	validate := fmt.Sprintf("--validate=%t", !l.plane.old())
+	_, err := l.TryKubectl(t.Context(), Manifests(t, withoutControllerPod, components...), "apply", validate, "-f", "-")
+	must(t, err)
 	l.WaitForCRDs(t)
 	l.RestartControllerManager(t)
 }
