@@ -3,12 +3,16 @@ package main
 import (
 	"context"
 	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"bulkhead.dev/bulkhead/controllers/canary"
 	"bulkhead.dev/bulkhead/controllers/pdb"
 	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/health"
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/metrics"
 )
 
 // newCephCheck makes the check for guards with health.ceph.
@@ -31,6 +35,9 @@ func buildPDB(ctx context.Context, w *wiring) (runner, error) {
 	if newCephCheck != nil {
 		options.Checks.Ceph = newCephCheck(w.env)
 	}
+	guards := metrics.NewGuards(time.Now)
+	prometheus.MustRegister(guards)
+	options.Checks, options.Observe = metrics.Checks(options.Checks), guards.Observe
 	return pdb.New(w.env, caches, options), nil
 }
 

@@ -1,0 +1,160 @@
+package metrics
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+
+	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/api"
+)
+
+var (
+	phaseDesc       = guardDesc("phase", "1 for the guard's phase, 0 for the others.", "phase")
+	conditionDesc   = guardDesc("condition", "1 while a condition of the guard is true.", "condition")
+	membersDesc     = guardDesc("members", "The guard's members.")
+	downDesc        = guardDesc("members_down", "Members that are down and not excused.")
+	queueDesc       = guardDesc("queue_length", "Draining nodes that wait, and have members of the guard.")
+	longestWaitDesc = guardDesc("longest_wait_seconds", "How long the first of the nodes that now wait for a reason has been in the queue.", "reason")
+	turnDesc        = guardDesc("turn_seconds", "The age of the open turn; 0 with none.")
+	admissionsDesc  = guardDesc("admissions_total", "Times that the guard has let members leave a node.")
+	waitedDesc      = prometheus.NewDesc("bulkhead_drain_wait_seconds_total", "Time that nodes have spent waiting, by their weightiest reason.", []string{"reason"}, nil)
+
+	phases     = []api.Phase{api.Held, api.Blocked, api.Draining, api.Recovering, api.Idle}
+	conditions = []string{api.ConditionReady, api.ConditionHealthy, api.ConditionAtRisk}
+	reasons    = []api.WaitReason{
+		api.WaitTurn, api.WaitSettling, api.WaitCheck, api.WaitHealth, api.WaitRepair,
+		api.WaitHold, api.WaitBlocked, api.WaitBackoff, api.WaitDeadlock,
+	}
+)
+
+// guardDesc avoids the label "namespace", which a scrape sets to Bulkhead's own.
+func guardDesc(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("bulkhead_guard_"+name, help, append([]string{"guard_namespace", "guard"}, labels...), nil)
+}
+
+// Guards is a collector of the latest plan. Its series are made at each scrape,
+// so they go with their guard, and times grow while the planner is idle.
+type Guards struct {
+	now func() time.Time
+
+	mu     sync.Mutex
+	guards map[types.UID]guardState
+	// waiting counts the nodes by reason, and waited sums their time up to accrued.
+	waiting map[api.WaitReason]int
+	waited  map[api.WaitReason]time.Duration
+	accrued time.Time
+}
+
+type guardState struct {
+	namespace, name string
+	status          api.Status
+	admissions      int
+}
+
+// NewGuards returns a collector that has seen no plan.
+func NewGuards(now func() time.Time) *Guards {
+	g := &Guards{now: now, waiting: map[api.WaitReason]int{}, waited: map[api.WaitReason]time.Duration{}}
+	for _, reason := range reasons {
+		g.waited[reason] = 0
+	}
+	return g
+}
+
+// Observe takes the plan of a pass.
+func (g *Guards) Observe(plan *admission.Plan) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	guards := make(map[types.UID]guardState, len(plan.Guards))
+	for _, out := range plan.Guards {
+		state := guardState{out.Guard.Namespace, out.Guard.Name, out.Guard.Status, g.guards[out.Guard.UID].admissions + len(out.Admits)}
+		if out.Status != nil {
+			state.status = *out.Status
+		}
+		guards[out.Guard.UID] = state
+	}
+	g.guards = guards
+
+	g.accrue()
+	clear(g.waiting)
+	for _, drain := range plan.Drains {
+		if len(drain.Waits) > 0 {
+			g.waiting[drain.Waits[0].Reason]++
+		}
+	}
+}
+
+func (g *Guards) accrue() {
+	now := g.now()
+	for reason, nodes := range g.waiting {
+		g.waited[reason] += time.Duration(nodes) * now.Sub(g.accrued)
+	}
+	g.accrued = now
+}
+
+// Describe implements prometheus.Collector.
+func (g *Guards) Describe(to chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{phaseDesc, conditionDesc, membersDesc, downDesc, queueDesc, longestWaitDesc, turnDesc, admissionsDesc, waitedDesc} {
+		to <- desc
+	}
+}
+
+// Collect implements prometheus.Collector.
+func (g *Guards) Collect(to chan<- prometheus.Metric) {
+	// Nothing is sent under the lock, which the planner needs.
+	g.mu.Lock()
+	g.accrue()
+	guards, now := g.guards, g.accrued
+	var waits []prometheus.Metric
+	for reason, waited := range g.waited {
+		waits = append(waits, prometheus.MustNewConstMetric(waitedDesc, prometheus.CounterValue, waited.Seconds(), string(reason)))
+	}
+	g.mu.Unlock()
+
+	for _, wait := range waits {
+		to <- wait
+	}
+	for _, state := range guards {
+		state.collect(to, now)
+	}
+}
+
+func (s *guardState) collect(to chan<- prometheus.Metric, now time.Time) {
+	send := func(desc *prometheus.Desc, value float64, labels ...string) {
+		to <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, slices.Concat([]string{s.namespace, s.name}, labels)...)
+	}
+	for _, phase := range phases {
+		send(phaseDesc, oneIf(s.status.Phase == phase), string(phase))
+	}
+	for _, condition := range conditions {
+		send(conditionDesc, oneIf(meta.IsStatusConditionTrue(s.status.Conditions, condition)), condition)
+	}
+	send(membersDesc, float64(s.status.Members))
+	send(downDesc, float64(s.status.Down))
+	send(queueDesc, float64(s.status.Queued))
+
+	longest := map[api.WaitReason]time.Duration{}
+	for _, w := range s.status.Waiting {
+		longest[w.Reason] = max(longest[w.Reason], now.Sub(w.Since.Time)) // in a back-off, Since lies ahead
+	}
+	for reason, waited := range longest {
+		send(longestWaitDesc, waited.Seconds(), string(reason))
+	}
+	var turn time.Duration
+	if s.status.Turn != nil {
+		turn = max(0, now.Sub(s.status.Turn.Began.Time))
+	}
+	send(turnDesc, turn.Seconds())
+	to <- prometheus.MustNewConstMetric(admissionsDesc, prometheus.CounterValue, float64(s.admissions), s.namespace, s.name)
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,102 @@
+package metrics
+
+import (
+	"context"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/health"
+)
+
+// scrape returns each series that is not 0, by its name and its labels' values.
+func scrape(t *testing.T, collector prometheus.Collector) (values map[string]float64, series int) {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(collector)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	values = map[string]float64{}
+	for _, family := range families {
+		for _, m := range family.Metric {
+			key := strings.TrimPrefix(family.GetName(), "bulkhead_")
+			for _, label := range m.Label {
+				key += " " + label.GetValue()
+			}
+			values[key] = m.GetGauge().GetValue() + m.GetCounter().GetValue() + float64(m.GetHistogram().GetSampleCount())
+		}
+	}
+	series = len(values)
+	maps.DeleteFunc(values, func(_ string, value float64) bool { return value == 0 })
+	return values, series
+}
+
+func TestGuardsFollowThePlanAndTheClock(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	ago := func(seconds time.Duration) metav1.Time { return metav1.NewTime(now.Add(-seconds * time.Second)) }
+	guards := NewGuards(func() time.Time { return now })
+	guard := &admission.Guard{DrainGuard: &api.DrainGuard{ObjectMeta: metav1.ObjectMeta{Namespace: "s", Name: "db", UID: "1"}}}
+	status := api.Status{
+		Phase: api.Draining, Members: 6, Down: 2, Queued: 3, Turn: &api.Turn{Began: ago(40)},
+		Conditions: []metav1.Condition{{Type: api.ConditionReady, Status: metav1.ConditionTrue}, {Type: api.ConditionHealthy, Status: metav1.ConditionFalse}},
+		Waiting:    []api.Waiter{{Reason: api.WaitTurn, Since: ago(5)}, {Reason: api.WaitTurn, Since: ago(30)}, {Reason: api.WaitBackoff, Since: ago(-60)}},
+	}
+	turn := admission.Drain{Waits: []admission.Wait{{Reason: api.WaitTurn}, {Reason: api.WaitCheck}}}
+	guards.Observe(&admission.Plan{
+		Guards: []*admission.Outcome{{Guard: guard, Status: &status, Admits: []string{"a"}}},
+		Drains: []admission.Drain{{Node: "a"}, turn, turn},
+	})
+
+	// A plan with no status leaves the one that the guard has.
+	now, guard.Status = now.Add(4*time.Second), status
+	guards.Observe(&admission.Plan{Guards: []*admission.Outcome{{Guard: guard}}, Drains: []admission.Drain{turn}})
+	now = now.Add(6 * time.Second)
+	got, _ := scrape(t, guards)
+	want := map[string]float64{
+		"guard_phase db s Draining": 1, "guard_condition Ready db s": 1, "guard_members db s": 6, "guard_members_down db s": 2,
+		"guard_queue_length db s": 3, "guard_longest_wait_seconds db s Turn": 40, "guard_turn_seconds db s": 50,
+		"guard_admissions_total db s": 1, "drain_wait_seconds_total Turn": 2*4 + 6,
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+
+	guards.Observe(&admission.Plan{})
+	now = now.Add(time.Hour)
+	got, series := scrape(t, guards)
+	if diff := cmp.Diff(map[string]float64{"drain_wait_seconds_total Turn": 14}, got); diff != "" || series != len(reasons) {
+		t.Errorf("without the guard there are %d series (-want +got):\n%s", series, diff)
+	}
+}
+
+type fixedCheck admission.Finding
+
+func (f fixedCheck) Check(context.Context, health.Request) admission.Finding {
+	return admission.Finding(f)
+}
+
+func TestChecksAreCountedByResult(t *testing.T) {
+	checkDuration.Reset()
+	checks := Checks(health.Checks{HTTP: fixedCheck{Passed: true}, Ceph: fixedCheck{Reason: "degraded"}})
+	late, cancel := context.WithDeadline(t.Context(), time.Time{})
+	defer cancel()
+	checks.HTTP.Check(t.Context(), health.Request{})
+	checks.Ceph.Check(late, health.Request{})
+	if finding := checks.Ceph.Check(t.Context(), health.Request{}); finding.Reason != "degraded" {
+		t.Errorf("the finding became %+v", finding)
+	}
+	got, _ := scrape(t, checkDuration)
+	want := map[string]float64{"check_duration_seconds http passed": 1, "check_duration_seconds ceph failed": 1, "check_duration_seconds ceph timeout": 1}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
