@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -16,38 +17,35 @@ import (
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/internal/cli"
+	"bulkhead.dev/bulkhead/internal/dryrun"
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/metrics"
 	"bulkhead.dev/bulkhead/internal/settings"
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
-	code := dispatch(ctx, os.Args[1:])
+	streams := cli.Streams{Out: os.Stdout, Err: os.Stderr, Plugin: strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-")}
+	code := dispatch(ctx, os.Args[1:], streams)
 	klog.Flush()
 	os.Exit(code)
 }
 
-func dispatch(ctx context.Context, args []string) int {
-	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
-		command, ok := cli.Lookup(args[0])
-		if !ok {
-			fmt.Fprintf(os.Stderr, "bulkhead: unknown command %q; the commands are: %s\n", args[0], strings.Join(cli.Names(), ", "))
-			return 2
-		}
-		return command.Run(ctx, args[1:], cli.Streams{Out: os.Stdout, Err: os.Stderr})
+func dispatch(ctx context.Context, args []string, streams cli.Streams) int {
+	if code, isCommand := cli.Run(ctx, args, streams); isCommand {
+		return code
 	}
-
-	opts, err := parseOptions(args, os.Stdout)
+	opts, err := parseOptions(args, streams)
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
 	}
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "bulkhead: %v (see bulkhead --help)\n", err)
+		fmt.Fprintf(streams.Err, "bulkhead: %v (see bulkhead --help)\n", err)
 		return 2
 	}
 	if err := run(ctx, opts); err != nil && ctx.Err() == nil {
-		fmt.Fprintf(os.Stderr, "bulkhead: %v\n", kube.Explain(err))
+		fmt.Fprintf(streams.Err, "bulkhead: %v\n", kube.Explain(err))
 		return 1
 	}
 	return 0
@@ -55,31 +53,21 @@ func dispatch(ctx context.Context, args []string) int {
 
 // run serves until ctx ends, the lease is lost or a controller cannot go on.
 func run(ctx context.Context, opts *options) error {
-	config, err := opts.target.Config()
-	if err != nil {
-		return err
-	}
-	config.QPS, config.Burst = float32(opts.qps), opts.burst
-
+	metrics.InstrumentClient()
 	env := &opts.env
-	if env.Clients, err = kube.Connect(ctx, config); err != nil {
+	if env.DryRun {
+		// The controllers log what they did, unaware that it was not sent.
+		ctx = klog.NewContext(ctx, klog.LoggerWithValues(klog.FromContext(ctx), "dryRun", true))
+	}
+	if err := connect(ctx, opts); err != nil {
 		return err
 	}
-	env.InCluster = kube.InCluster(config)
-	env.Events = kube.NewRecorder(ctx, env.Core)
-	env.Settings = settings.NewStore()
-
 	var ready atomic.Bool
-	stopProbes, err := serve("--health-probe-bind-address", opts.probeAddress, probes(&ready))
+	stopServing, err := serveAll(opts, &ready)
 	if err != nil {
 		return err
 	}
-	defer stopProbes()
-	stopMetrics, err := serve("--metrics-bind-address", opts.metricsAddress, metricsPage())
-	if err != nil {
-		return err
-	}
-	defer stopMetrics()
+	defer stopServing()
 
 	running, err := build(ctx, env, opts.controllers)
 	if err != nil {
@@ -87,10 +75,34 @@ func run(ctx context.Context, opts *options) error {
 	}
 	// A standby is ready too: a rolling update stops the leader only once its successor is.
 	ready.Store(true)
-	klog.InfoS("Starting", "server", config.Host, "namespace", env.Namespace, "controllers", opts.controllers)
+	klog.FromContext(ctx).Info("Starting", "version", cli.Version(), "server", env.Config.Host, "namespace", env.Namespace, "controllers", opts.controllers)
 	work := func(ctx context.Context) error { return runAll(ctx, running) }
-	if !opts.leaderElect {
+	switch {
+	case env.DryRun:
+		return work(ctx)
+	case !opts.leaderElect:
+		metrics.Unelected(kube.Name)
 		return work(ctx)
 	}
 	return lead(ctx, env, work)
+}
+
+// connect completes opts.env.
+func connect(ctx context.Context, opts *options) error {
+	config, err := opts.target.Config()
+	if err != nil {
+		return err
+	}
+	env := &opts.env
+	config.QPS, config.Burst = float32(opts.qps), opts.burst
+	if env.DryRun {
+		dryrun.Wrap(config)
+	}
+	if env.Clients, err = kube.Connect(ctx, config); err != nil {
+		return err
+	}
+	env.InCluster = kube.InCluster(config)
+	env.Events = kube.NewRecorder(ctx, env.Core)
+	env.Settings = settings.NewStore()
+	return nil
 }

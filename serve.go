@@ -6,12 +6,39 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/pprof"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/klog/v2"
 )
+
+// serveAll starts the servers that the flags ask for.
+func serveAll(opts *options, ready *atomic.Bool) (stop func(), err error) {
+	var stops []func()
+	stop = func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}
+	for _, server := range []struct {
+		flagName, address string
+		handler           http.Handler
+	}{
+		{"--health-probe-bind-address", opts.probeAddress, probes(ready)},
+		{"--metrics-bind-address", opts.metricsAddress, metricsPage()},
+		{"--pprof-bind-address", opts.pprofAddress, profiles()},
+	} {
+		stopOne, err := serve(server.flagName, server.address, server.handler)
+		if err != nil {
+			stop()
+			return nil, err
+		}
+		stops = append(stops, stopOne)
+	}
+	return stop, nil
+}
 
 // serve answers HTTP on a flag's address until stop is called. "0" is off.
 func serve(flagName, address string, handler http.Handler) (stop func(), err error) {
@@ -48,5 +75,13 @@ func probes(ready *atomic.Bool) http.Handler {
 func metricsPage() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.Handler())
+	return mux
+}
+
+func profiles() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	return mux
 }

@@ -4,6 +4,7 @@ package kube
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"time"
 
@@ -23,6 +24,9 @@ import (
 // Name is Bulkhead's name as a field manager, an Event source and a lease.
 const Name = "bulkhead"
 
+// DefaultNamespace is where the shipped manifests put Bulkhead.
+const DefaultNamespace = "bulkhead-system"
+
 // Env is a controller's view of the process: clients, flags and live settings.
 type Env struct {
 	Clients
@@ -41,6 +45,12 @@ type Env struct {
 	InCluster bool
 	// DryRun forbids changes outside Kubernetes. The clients see to those inside.
 	DryRun bool
+}
+
+// AddCephFlags declares the flags that say how Ceph is reached.
+func (e *Env) AddCephFlags(flags *flag.FlagSet) {
+	flags.StringVar(&e.RookNamespace, "rook-namespace", "rook-ceph", "`namespace` of Rook's operator")
+	flags.StringVar(&e.CephCommand, "ceph-command", "", "local `program` to run as ceph, in place of an exec into a pod")
 }
 
 // Clients are the ways to reach one API server.

@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/yaml"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/kube"
+)
+
+// readTimeout bounds one look at the cluster.
+const readTimeout = time.Minute
+
+const askForRoles = "the command acts as you: ask for the ClusterRoles in manifests/components/cli"
+
+// manual is a command's --help. In its examples, $ stands for the program.
+type manual struct{ name, arguments, about, examples string }
+
+// call is one run of a command, with the flags that commands share.
+type call struct {
+	Streams
+	manual
+	flags  *pflag.FlagSet
+	target kube.Target
+	// env.Namespace is Bulkhead's own; it is empty until it is named or found.
+	env       kube.Env
+	namespace string
+	output    string
+	formats   []string
+}
+
+// misuse is an error in the arguments.
+type misuse struct{ error }
+
+func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format, args...)} }
+
+func newCall(streams Streams, m manual) *call {
+	c := &call{Streams: streams, manual: m, flags: pflag.NewFlagSet(m.name, pflag.ContinueOnError)}
+	c.flags.SetOutput(io.Discard)
+	c.flags.Usage = func() {}
+	c.flags.SortFlags = false
+	c.addGoFlags(c.target.AddFlags)
+	return c
+}
+
+func (c *call) addGoFlags(declare func(*flag.FlagSet)) {
+	var flags flag.FlagSet
+	declare(&flags)
+	c.flags.AddGoFlagSet(&flags)
+}
+
+func (c *call) addNamespaceFlag() {
+	c.flags.StringVarP(&c.namespace, "namespace", "n", "", "the guards' `namespace`; else the context's")
+}
+
+func (c *call) addOwnNamespaceFlag() {
+	c.flags.StringVar(&c.env.Namespace, "bulkhead-namespace", "", "the controller's `namespace`; else that of its lease, or "+kube.DefaultNamespace)
+}
+
+func (c *call) addOutputFlag(formats ...string) {
+	c.formats = formats
+	c.flags.StringVarP(&c.output, "output", "o", "", "`format`: "+strings.Join(formats, ", "))
+}
+
+// parse reads the flags, wherever they stand, and wants one argument if the manual names one.
+func (c *call) parse(args []string) (argument string, err error) {
+	args = slices.Clone(args)
+	for i := range args {
+		args[i] = strings.TrimSuffix(args[i], "\r") // a script saved on Windows
+	}
+	if err := c.flags.Parse(args); err != nil {
+		return "", misuse{err}
+	}
+	c.namespace, c.env.Namespace, c.output = tidyName(c.namespace), tidyName(c.env.Namespace), tidyName(c.output)
+	for _, namespace := range []string{c.namespace, c.env.Namespace} {
+		if namespace != "" && len(validation.IsDNS1123Label(namespace)) > 0 {
+			return "", misusef("%q is not the name of a namespace", namespace)
+		}
+	}
+	wanted := len(strings.Fields(c.arguments))
+	switch {
+	case c.output != "" && !slices.Contains(c.formats, c.output):
+		return "", misusef("-o takes %s, not %q", strings.Join(c.formats, " or "), c.output)
+	case c.flags.NArg() > wanted:
+		return "", misusef("unexpected argument %q", c.flags.Arg(wanted))
+	case wanted > 0 && tidyName(c.flags.Arg(0)) == "":
+		return "", misusef("name the %s", strings.ToLower(c.arguments))
+	}
+	return tidyName(c.flags.Arg(0)), nil
+}
+
+// connect fills c.env.Clients, and c.namespace unless it was given.
+func (c *call) connect(ctx context.Context) error {
+	// The command says what went wrong, once; client-go's retries would bury it.
+	klog.SetLogger(klog.Logger{})
+	config, err := c.target.Config()
+	if err != nil {
+		return err
+	}
+	config.QPS, config.Burst = 100, 200
+	if c.env.Clients, err = kube.Connect(ctx, config); err != nil {
+		return err
+	}
+	c.env.InCluster = kube.InCluster(config)
+	if c.namespace == "" {
+		if c.namespace, _, err = c.target.Loader().Namespace(); err != nil {
+			return fmt.Errorf("read the context's namespace: %w", err)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	served, err := c.env.Serves(ctx, api.DrainGuards)
+	if err == nil && !served {
+		return fmt.Errorf("the DrainGuard CRD is not installed at %s: check --context, or run `kubectl apply -k manifests`", config.Host)
+	}
+	return err
+}
+
+// finish reports err, and returns the exit code: failure for any error but a wrong call.
+func (c *call) finish(err error, failure int) int {
+	_, misused := errors.AsType[misuse](err)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, pflag.ErrHelp):
+		fmt.Fprintf(c.Out, "%s\n\nUsage:\n  %s [flags]\n\nExamples:\n%s\n\nFlags:\n%s", c.about,
+			strings.TrimSpace(c.program()+" "+c.name+" "+c.arguments), strings.ReplaceAll(c.examples, "$", c.program()), c.flags.FlagUsages())
+		return 0
+	case misused:
+		fmt.Fprintf(c.Err, "bulkhead: %s (see %s %s --help)\n", printable(err.Error()), c.program(), c.name)
+		return exitMisused
+	}
+	c.complain(err)
+	return failure
+}
+
+func (c *call) complain(err error) {
+	if apierrors.IsForbidden(err) {
+		err = fmt.Errorf("%w; %s", err, askForRoles)
+	} else {
+		err = kube.Explain(err)
+	}
+	fmt.Fprintf(c.Err, "bulkhead: %s\n", printable(err.Error()))
+}
+
+// report is what a command has to say, to a person or to a program.
+type report interface{ render(*page) }
+
+// format returns the report as -o asks.
+func (c *call) format(r report, now time.Time) (string, error) {
+	switch c.output {
+	case "json":
+		text, err := json.MarshalIndent(r, "", "  ")
+		return string(text) + "\n", err
+	case "yaml":
+		text, err := yaml.Marshal(r)
+		return "---\n" + string(text), err
+	}
+	p := &page{program: c.program(), now: now, wide: c.output == "wide", colour: wantsColour(c.Out)}
+	r.render(p)
+	return p.String(), nil
+}
+
+func (c *call) print(r report) error {
+	text, err := c.format(r, time.Now())
+	if err == nil {
+		_, err = io.WriteString(c.Out, text)
+	}
+	return err
+}
+
+// pause returns false if ctx ends first.
+func pause(ctx context.Context, delay time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(delay):
+		return true
+	}
+}

@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"bulkhead.dev/bulkhead/internal/api"
+)
+
+// checkInterval lies between two answers of --wait, each of which runs the health checks.
+const checkInterval = 2 * time.Second
+
+func init() {
+	commands["check"] = Command{Summary: "say whether a node may be drained now, and what is in the way", Run: runCheck}
+}
+
+var checkManual = manual{
+	name: "check", arguments: "NODE",
+	about: `Say whether a node may be drained now, and if not, what is in the way.
+It runs the controller's planner and health checks with your credentials, changes
+nothing and reserves nothing. Exit code: 0 it may, 1 it may not, 2 error.`,
+	examples: `  $ check node-3
+  $ check node-3 --wait --timeout 1h && kubectl drain node-3 --ignore-daemonsets
+  $ check node-3 -o json | jq .obstacles`,
+}
+
+// checkReport is the JSON of check. Its fields are a promise to scripts.
+type checkReport struct {
+	APIVersion string `json:"apiVersion"`
+	Node       string `json:"node"`
+	Allowed    bool   `json:"allowed"`
+	// Guards are those with members on the node.
+	Guards     []string         `json:"guards"`
+	Obstacles  []obstacle       `json:"obstacles"`
+	Evidence   []evidenceReport `json:"evidence"`
+	Notes      []string         `json:"notes,omitempty"`
+	Controller controllerReport `json:"controller"`
+}
+
+// obstacle comes from a guard or from a budget, each named namespace/name.
+type obstacle struct {
+	Guard   string         `json:"guard,omitempty"`
+	Budget  string         `json:"budget,omitempty"`
+	Reason  api.WaitReason `json:"reason"`
+	Message string         `json:"message"`
+}
+
+// evidenceReport is one run of a guard's check. All that it saw lies between Began and Ended.
+type evidenceReport struct {
+	Guard  string    `json:"guard"`
+	Passed bool      `json:"passed"`
+	Reason string    `json:"reason,omitempty"`
+	Began  time.Time `json:"began"`
+	Ended  time.Time `json:"ended"`
+}
+
+func runCheck(ctx context.Context, args []string, streams Streams) int {
+	c := newCall(streams, checkManual)
+	wait := c.flags.Bool("wait", false, "block until the answer is yes")
+	timeout := c.flags.Duration("timeout", 0, "with --wait, answer no after this long; 0 is never")
+	c.addOutputFlag("json", "yaml")
+	c.addOwnNamespaceFlag()
+	c.addGoFlags(c.env.AddCephFlags)
+	// A node is in no namespace. Like kubectl, take these and ignore them.
+	c.addNamespaceFlag()
+	c.flags.BoolP("all-namespaces", "A", false, "")
+	c.flags.Lookup("namespace").Hidden, c.flags.Lookup("all-namespaces").Hidden = true, true
+
+	node, err := c.parse(args)
+	node = strings.TrimPrefix(strings.TrimPrefix(node, "node/"), "nodes/")
+	var answer *checkReport
+	switch {
+	case err != nil:
+	case len(validation.IsDNS1123Subdomain(node)) > 0:
+		err = misusef("%q is not the name of a node", node)
+	case *timeout < 0 || *timeout > 0 && !*wait:
+		err = misusef("--timeout goes with --wait, and cannot be negative")
+	default:
+		answer, err = c.check(ctx, node, *wait, *timeout)
+	}
+	if ctx.Err() != nil {
+		err = errors.New("interrupted before the answer was known")
+	}
+	if err == nil {
+		err = c.print(answer)
+	}
+	if err == nil && !answer.Allowed {
+		return exitFailed
+	}
+	return c.finish(err, exitMisused)
+}
+
+func (c *call) check(ctx context.Context, node string, wait bool, timeout time.Duration) (*checkReport, error) {
+	began := time.Now()
+	if err := c.connect(ctx); err != nil {
+		return nil, err
+	}
+	c.findOwnNamespace(ctx)
+	trial, stop, err := c.startTrial(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
+
+	var told string
+	for first := true; ; first = false {
+		answer, err := trial.run(ctx)
+		// Once it has worked, an API server that is away is waited for.
+		final := err != nil && (first || apierrors.IsForbidden(err) || errors.Is(err, errNoSuchNode))
+		delay := checkInterval
+		if timeout > 0 {
+			delay = min(delay, timeout-time.Since(began))
+		}
+		if final || !wait || delay <= 0 || err == nil && answer.Allowed {
+			if err == nil {
+				answer.Controller = c.readLease(ctx)
+			}
+			return answer, err
+		}
+		news := fmt.Sprint(err)
+		if err == nil {
+			news = answer.Obstacles[0].String()
+		}
+		if news != told && ctx.Err() == nil {
+			fmt.Fprintf(c.Err, "%s %s waits: %s\n", time.Now().Format(time.TimeOnly), node, printable(news))
+		}
+		if told = news; !pause(ctx, delay) {
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (o obstacle) String() string {
+	if o.Guard != "" {
+		return "guard " + o.Guard + ": " + o.Message
+	}
+	return "budget " + o.Budget + ": " + o.Message
+}
+
+func (r *checkReport) render(p *page) {
+	if r.Allowed {
+		p.line(good, "Yes", ": "+r.Node+" may be drained now.")
+	} else {
+		p.line(alarm, "No", ": "+r.Node+" may not be drained now.")
+	}
+	for _, o := range r.Obstacles {
+		p.item(alarm, string(o.Reason), "%s", o)
+	}
+	if len(r.Guards) == 0 {
+		p.item(neutral, "guards", "none has a member on it")
+	}
+	for _, guard := range r.Guards {
+		i := slices.IndexFunc(r.Evidence, func(e evidenceReport) bool { return e.Guard == guard })
+		if i < 0 {
+			p.item(neutral, "evidence", "%s: its pods' readiness alone", guard)
+			continue
+		}
+		e := r.Evidence[i]
+		age := p.now.Sub(e.Began).Round(100 * time.Millisecond)
+		if e.Passed {
+			p.item(neutral, "evidence", "%s: its health check passed, %s ago", guard, max(age, 100*time.Millisecond))
+		} else {
+			p.item(caution, "evidence", "%s: its health check failed, %s ago: %s", guard, max(age, 100*time.Millisecond), e.Reason)
+		}
+	}
+	for _, note := range r.Notes {
+		p.item(caution, "note", "%s", note)
+	}
+	if r.Controller.State != alive && len(r.Guards) > 0 {
+		r.Controller.render(p)
+	}
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+)
+
+const watchInterval = time.Second
+
+func init() {
+	commands["status"] = Command{Summary: "show the guards, what waits and why, and what to do", Run: runStatus}
+}
+
+var statusManual = manual{
+	name: "status",
+	about: `Show whether a controller is alive; each guard with its domains, its open turn,
+the nodes that wait and why; and the devices that are being wiped.`,
+	examples: `  $ status -A
+  $ status -n rook-ceph --watch
+  $ status -A -o json | jq '.guards[].waiting'`,
+}
+
+func runStatus(ctx context.Context, args []string, streams Streams) int {
+	c := newCall(streams, statusManual)
+	c.addNamespaceFlag()
+	everywhere := c.flags.BoolP("all-namespaces", "A", false, "show every namespace")
+	watch := c.flags.BoolP("watch", "w", false, "follow changes until interrupted")
+	c.addOutputFlag("json", "yaml", "wide")
+	c.addOwnNamespaceFlag()
+	if _, err := c.parse(args); err != nil {
+		return c.finish(err, exitFailed)
+	}
+	if err := c.connect(ctx); err != nil {
+		return c.finish(err, exitFailed)
+	}
+	if c.findOwnNamespace(ctx); *everywhere {
+		c.namespace = ""
+	}
+	survey, err := c.survey(ctx)
+	switch {
+	case err != nil:
+	case *watch:
+		err = c.follow(ctx, survey)
+	default:
+		err = c.print(survey)
+	}
+	return c.finish(err, exitFailed)
+}
+
+// follow redraws a terminal, and to anything else prints each change once. It
+// outlasts errors, since the API server restarts in the upgrades that it is for.
+func (c *call) follow(ctx context.Context, survey *statusReport) error {
+	forPeople := c.output == "" || c.output == "wide"
+	redraw := forPeople && isTerminal(c.Out)
+	var shown string
+	for {
+		state, err := c.format(survey.timeless(), time.Time{})
+		if err != nil {
+			return err
+		}
+		if redraw || state != shown {
+			if redraw {
+				_, _ = io.WriteString(c.Out, "\x1b[H\x1b[2J")
+			}
+			if forPeople {
+				fmt.Fprintf(c.Out, "--- %s\n", time.Now().Format("15:04:05 MST"))
+			}
+			if err := c.print(survey); err != nil {
+				return err
+			}
+		}
+		shown = state
+
+		for failed := false; ; failed = true {
+			if !pause(ctx, watchInterval) {
+				return nil
+			}
+			if survey, err = c.survey(ctx); err == nil && ctx.Err() == nil {
+				break
+			}
+			if !failed && ctx.Err() == nil {
+				c.complain(fmt.Errorf("%w; still trying", err))
+				shown = ""
+			}
+		}
+	}
+}
