@@ -1,0 +1,132 @@
+package csi
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/csispec"
+	"bulkhead.dev/bulkhead/internal/keys/live"
+)
+
+// snapshot is everything that a plan depends on.
+type snapshot struct {
+	namespace           string
+	settings            *csispec.Settings
+	hasCluster, oneNode bool
+	inUse               func(driver string) bool
+	drivers             []*informers.CSIObject
+	defaults, imageSet  *informers.CSIObject
+}
+
+func (s *snapshot) shared() (imageSet, defaults object) {
+	return object{imageSetType, s.namespace, csispec.ImageSetName, s.imageSet},
+		object{operatorConfigType, s.namespace, csispec.OperatorConfigName, s.defaults}
+}
+
+// plan says which objects should follow the keys, and which should go.
+type plan struct {
+	imageSet, defaults bool
+	drivers            []driver
+	remove             []object
+	warnings           []live.Warning
+}
+
+type driver struct {
+	object
+	flavor csispec.Kind
+	want   csispec.Spec
+}
+
+func decide(s *snapshot) plan {
+	var p plan
+	// Someone else's Driver takes its defaults and images from our objects too.
+	anyWanted, anyKept := false, slices.ContainsFunc(s.drivers, func(d *informers.CSIObject) bool { return s.inUse(d.Name) })
+	for _, o := range s.candidates() {
+		kind, _ := csispec.KindOf(o.name)
+		named := s.hasCluster && o.name == s.settings.DriverName(kind, s.namespace)
+		switch {
+		case named && s.settings.Enabled(kind):
+			anyWanted = true
+		case o.live == nil || o.terminating():
+			continue
+		case !o.managed():
+			if named {
+				p.claim(o) // its key is off, in vain
+			}
+			continue
+		case !o.removable() && !named:
+			// Of a Driver that was handed over, only its own key can ask for the removal.
+			anyKept = true
+		case s.inUse(o.name):
+			p.warn(o, "DriverInUse", "%s, but it is kept while a PersistentVolume uses it; it goes with the last one", s.whyUnwanted(named))
+		default:
+			p.remove = append(p.remove, o)
+			continue
+		}
+		if p.claim(o) {
+			p.drivers = append(p.drivers, driver{o, kind, s.settings.Driver(kind, s.oneNode, o.spec())})
+		}
+	}
+
+	follows := func(o object) bool {
+		switch {
+		case o.live == nil:
+			// With no Driver of ours, new defaults would only change someone else's pods.
+			return len(p.drivers) > 0
+		case anyWanted:
+			return p.claim(o)
+		case !anyKept && o.removable() && !o.terminating():
+			p.remove = append(p.remove, o)
+			return false
+		}
+		return o.managed() && p.claim(o)
+	}
+	imageSet, defaults := s.shared()
+	p.defaults, p.imageSet = follows(defaults), follows(imageSet)
+	return p
+}
+
+// candidates are the Drivers that the keys name, and those of the same kinds that exist.
+func (s *snapshot) candidates() []object {
+	byName := map[string]*informers.CSIObject{}
+	for _, kind := range csispec.Kinds {
+		byName[s.settings.DriverName(kind, s.namespace)] = nil
+	}
+	for _, existing := range s.drivers {
+		if _, known := csispec.KindOf(existing.Name); known {
+			byName[existing.Name] = existing
+		}
+	}
+	var objects []object
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		objects = append(objects, object{driverType, s.namespace, name, byName[name]})
+	}
+	return objects
+}
+
+func (s *snapshot) whyUnwanted(named bool) string {
+	switch {
+	case named:
+		return "this Driver is switched off"
+	case s.hasCluster:
+		return "the Drivers' name prefix has changed"
+	}
+	return "no CephCluster is left for this Driver"
+}
+
+// claim tells whether o may be written, and warns if it is someone else's.
+func (p *plan) claim(o object) bool {
+	if o.live != nil && !o.managed() {
+		p.warn(o, "NotManaged", "left alone, so the keys of %s do not reach it; to hand it over: kubectl -n %s annotate --overwrite %s %s %s=true",
+			configName, o.namespace, o.resource.GroupResource(), o.name, api.ManageAnnotation)
+		return false
+	}
+	return !o.terminating()
+}
+
+func (p *plan) warn(o object, reason, format string, args ...any) {
+	p.warnings = append(p.warnings, live.Warning{About: o.reference(), Reason: reason, Message: fmt.Sprintf(format, args...)})
+}
