@@ -7,6 +7,8 @@ package keys
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -79,6 +81,16 @@ func (t Table[S]) Reference() string {
 			shown = "`" + k.Default + "`"
 		}
 		fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n", k.Name, shown, k.expect, k.Help)
+	}
+	return b.String()
+}
+
+// UnsupportedReference is the table of unsupported keys as it appears in the manual.
+func (t Table[S]) UnsupportedReference() string {
+	var b strings.Builder
+	b.WriteString("| key | why, and what to do |\n|---|---|\n")
+	for _, name := range slices.Sorted(maps.Keys(t.Unsupported)) {
+		fmt.Fprintf(&b, "| `%s` | %s |\n", name, t.Unsupported[name])
 	}
 	return b.String()
 }
