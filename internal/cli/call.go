@@ -45,6 +45,8 @@ type call struct {
 // misuse is an error in the arguments.
 type misuse struct{ error }
 
+func (m misuse) Unwrap() error { return m.error }
+
 func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format, args...)} }
 
 func newCall(streams Streams, m manual) *call {

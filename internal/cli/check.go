@@ -163,11 +163,15 @@ func (r *checkReport) render(p *page) {
 			continue
 		}
 		e := r.Evidence[i]
-		age := p.now.Sub(e.Began).Round(100 * time.Millisecond)
-		if e.Passed {
-			p.item(neutral, "evidence", "%s: its health check passed, %s ago", guard, max(age, 100*time.Millisecond))
-		} else {
-			p.item(caution, "evidence", "%s: its health check failed, %s ago: %s", guard, max(age, 100*time.Millisecond), e.Reason)
+		// Rounded up: the age of the oldest thing that the check can have seen.
+		age := p.now.Sub(e.Began).Truncate(100*time.Millisecond) + 100*time.Millisecond
+		switch {
+		case e.Passed:
+			p.item(neutral, "evidence", "%s: its health check passed, %s ago", guard, age)
+		case slices.ContainsFunc(r.Obstacles, func(o obstacle) bool { return strings.Contains(o.Message, e.Reason) }):
+			p.item(caution, "evidence", "%s: its health check failed, %s ago", guard, age)
+		default:
+			p.item(caution, "evidence", "%s: its health check failed, %s ago: %s", guard, age, e.Reason)
 		}
 	}
 	for _, note := range r.Notes {

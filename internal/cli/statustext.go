@@ -5,12 +5,16 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
 )
+
+// slowDrain is the age of a turn at which something other than its guard may be holding its drain.
+const slowDrain = 2 * time.Minute
 
 var phaseTones = map[api.Phase]tone{api.Idle: good, api.Draining: caution, api.Recovering: caution, api.Held: caution, api.Blocked: alarm}
 
@@ -156,6 +160,9 @@ func (g *guardReport) renderRemedies(p *page) {
 	}
 	if ready := meta.FindStatusCondition(g.Conditions, api.ConditionReady); ready != nil && ready.Reason == "ForeignBudget" {
 		p.item(strong, "try", "kubectl -n %s get poddisruptionbudgets", g.Namespace)
+	}
+	if g.Turn != nil && len(g.Turn.Nodes) > 0 && slices.Contains(g.Cordoned, g.Turn.Nodes[0]) && p.now.Sub(g.Turn.Began.Time) > slowDrain {
+		p.item(strong, "try", "%s check %s  # it is admitted; if its drain still waits, this names the budget in the way", p.program, g.Turn.Nodes[0])
 	}
 	var drained []string
 	broken := false
