@@ -1,0 +1,224 @@
+// Package rooklab puts into a lab what a Rook operator would: the CRDs, a
+// CephCluster, and a Deployment for each mon and OSD, in the shape of the
+// clusters of packages cephlab and cephsim.
+package rooklab
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/yaml"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+// The names of the generated guards, and the selector of the daemons' pods.
+const (
+	MonGuard = "rook-ceph-mon-pdb"
+	OSDGuard = "rook-ceph-osd"
+	Daemons  = "app in (rook-ceph-mon,rook-ceph-osd)"
+)
+
+// HandedOver is a CephCluster that is Bulkhead's to manage, for Create.
+const HandedOver = `
+metadata: {name: ceph, annotations: {bulkhead.dev/manage: "true"}}
+spec: {mon: {count: 3}, disruptionManagement: {managePodBudgets: false}}`
+
+// Hosts are the CRUSH hosts. Each has the mon of its name, and two OSDs.
+var Hosts = []string{"a", "b", "c"}
+
+const crd = `---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %[2]s.ceph.rook.io}
+spec:
+  group: ceph.rook.io
+  scope: Namespaced
+  names: {kind: %[1]s, plural: %[2]s}
+  versions:
+  - {name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+`
+
+// CRDs are small stand-ins for Rook's.
+func CRDs() (text string) {
+	for _, kind := range []string{"CephCluster", "CephObjectStore", "CephFilesystem"} {
+		text += fmt.Sprintf(crd, kind, resource(kind).Resource)
+	}
+	return text
+}
+
+func resource(kind string) schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: "ceph.rook.io", Version: "v1", Resource: strings.ToLower(kind) + "s"}
+}
+
+// Rook is one namespace of a lab.
+type Rook struct {
+	Lab       *lab.Lab
+	Namespace string
+}
+
+// Node names a host's node. As in many real clusters, it is not the name of the CRUSH bucket.
+func (r Rook) Node(host string) string { return r.Namespace + "." + host }
+
+// Deploy adds a node for each host, starts its daemons' pods and waits until they
+// are Ready. Whenever a pod starts or stops, setRunning hears of its "mon" or "osd".
+func (r Rook) Deploy(t lab.TB, setRunning func(kind, id string, running bool)) {
+	t.Helper()
+	daemon := func(pod *corev1.Pod, running bool) {
+		kind := strings.TrimPrefix(pod.Labels["app"], "rook-ceph-")
+		setRunning(kind, pod.Labels[kind], running)
+	}
+	r.Lab.OnPods(t, r.Namespace, Daemons, lab.PodHooks{
+		Start: func(_ context.Context, pod *corev1.Pod) error { daemon(pod, true); return nil },
+		Stop:  func(pod *corev1.Pod) { daemon(pod, false) },
+	})
+	for i, host := range Hosts {
+		r.Lab.AddNode(t, r.Node(host), nil)
+		r.AddMon(t, host, host)
+		r.AddOSD(t, 2*i, host)
+		r.AddOSD(t, 2*i+1, host)
+	}
+	r.Lab.WaitPodsReady(t, r.Namespace, Daemons, 3*len(Hosts))
+}
+
+// AddMon creates a mon's Deployment.
+func (r Rook) AddMon(t lab.TB, id, host string) {
+	t.Helper()
+	r.addDaemon(t, "mon", id, host, nil)
+}
+
+// AddOSD creates an OSD's Deployment. Its zone and its region are both zone-<host>.
+func (r Rook) AddOSD(t lab.TB, id int, host string) {
+	t.Helper()
+	r.addDaemon(t, "osd", strconv.Itoa(id), host, map[string]string{
+		"topology-location-host": host, "topology-location-zone": "zone-" + host, "topology-location-region": "zone-" + host,
+	})
+}
+
+func (r Rook) addDaemon(t lab.TB, kind, id, host string, location map[string]string) {
+	t.Helper()
+	own := map[string]string{"app": "rook-ceph-" + kind, kind: id}
+	all := maps.Clone(own)
+	maps.Copy(all, location)
+	_, err := r.Lab.Core.AppsV1().Deployments(r.Namespace).Create(t.Context(), &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Name: "rook-ceph-" + kind + "-" + id, Labels: all},
+		Spec: appsv1.DeploymentSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: own}, Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: all}, Spec: corev1.PodSpec{
+				NodeSelector: map[string]string{corev1.LabelHostname: r.Node(host)},
+				Containers:   []corev1.Container{{Name: kind, Image: "simulated"}},
+			}},
+		},
+	}, metav1.CreateOptions{})
+	must(t, err)
+}
+
+// Create makes one of Rook's resources from YAML that needs no apiVersion, kind or namespace.
+func (r Rook) Create(t lab.TB, kind, text string) {
+	t.Helper()
+	object := &unstructured.Unstructured{}
+	must(t, yaml.Unmarshal([]byte(text), &object.Object))
+	object.SetGroupVersionKind(resource(kind).GroupVersion().WithKind(kind))
+	object.SetNamespace(r.Namespace)
+	_, err := r.Lab.Dynamic.Resource(resource(kind)).Namespace(r.Namespace).Create(t.Context(), object, metav1.CreateOptions{})
+	must(t, err)
+}
+
+// Patch merges YAML into one of Rook's resources, or a DrainGuard.
+func (r Rook) Patch(t lab.TB, kind, name, text string) {
+	t.Helper()
+	patch, err := yaml.YAMLToJSON([]byte(text))
+	must(t, err)
+	target := resource(kind)
+	if kind == api.Kind {
+		target = api.DrainGuards
+	}
+	_, err = r.Lab.Dynamic.Resource(target).Namespace(r.Namespace).Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
+	must(t, err)
+}
+
+// Guard returns nil if there is none of that name.
+func (r Rook) Guard(t lab.TB, name string) *api.DrainGuard {
+	t.Helper()
+	object, err := r.Lab.Dynamic.Resource(api.DrainGuards).Namespace(r.Namespace).Get(t.Context(), name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	must(t, err)
+	guard := &api.DrainGuard{}
+	must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, guard))
+	return guard
+}
+
+// Budgets returns the namespace's budgets by name.
+func (r Rook) Budgets(t lab.TB) map[string]*policyv1.PodDisruptionBudget {
+	t.Helper()
+	list, err := r.Lab.Core.PolicyV1().PodDisruptionBudgets(r.Namespace).List(t.Context(), metav1.ListOptions{})
+	must(t, err)
+	budgets := map[string]*policyv1.PodDisruptionBudget{}
+	for i := range list.Items {
+		budgets[list.Items[i].Name] = &list.Items[i]
+	}
+	return budgets
+}
+
+// AwaitGuard waits until a guard exists and ok accepts it.
+func (r Rook) AwaitGuard(t lab.TB, name, what string, ok func(*api.DrainGuard) bool) (guard *api.DrainGuard) {
+	t.Helper()
+	lab.Eventually(t, name+": "+what, func() error {
+		if guard = r.Guard(t, name); guard == nil || !ok(guard) {
+			text, _ := yaml.Marshal(guard) // only for the message
+			return fmt.Errorf("it is:\n%s", text)
+		}
+		return nil
+	})
+	return guard
+}
+
+// AwaitRest waits until both guards are idle and healthy, and each host has a canary.
+func (r Rook) AwaitRest(t lab.TB) {
+	t.Helper()
+	for _, name := range []string{MonGuard, OSDGuard} {
+		r.AwaitGuard(t, name, "rest", func(g *api.DrainGuard) bool {
+			return g.Status.Phase == api.Idle && g.Status.Members > 0 && g.Status.ObservedGeneration == g.Generation
+		})
+	}
+	lab.Eventually(t, "the canaries", func() error {
+		canaries := r.Lab.Pods(t, lab.SystemNamespace, api.NameLabel+"="+api.CanaryName)
+		for _, host := range Hosts {
+			if !slices.ContainsFunc(canaries, func(pod corev1.Pod) bool { return pod.Spec.NodeName == r.Node(host) && lab.PodReady(&pod) }) {
+				return fmt.Errorf("host %s has none", host)
+			}
+		}
+		return nil
+	})
+}
+
+// AwaitWaiting waits until a guard says that a host waits, for a reason that contains text.
+func (r Rook) AwaitWaiting(t lab.TB, guard, host, text string) {
+	t.Helper()
+	r.AwaitGuard(t, guard, fmt.Sprintf("host %s to wait for %q", host, text), func(g *api.DrainGuard) bool {
+		return slices.ContainsFunc(g.Status.Waiting, func(w api.Waiter) bool { return w.Node == r.Node(host) && strings.Contains(w.Message, text) })
+	})
+}
+
+func must(t lab.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
