@@ -8,20 +8,17 @@ package cephcluster
 
 import (
 	"context"
-	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata/metadatainformer"
 
 	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/budget"
 	"bulkhead.dev/bulkhead/internal/ceph"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/workqueue"
@@ -41,7 +38,7 @@ type Controller struct {
 	objects, visits *workqueue.Queue[string]
 	// These two are set before the first key is queued on objects.
 	clustersIn func(namespace string) []*informers.RookCluster
-	budgetAPI  schema.GroupVersionResource
+	budgets    *budget.Client
 	services   []*service
 
 	tended tendedClusters
@@ -115,7 +112,7 @@ func (c *Controller) runVisits(ctx context.Context) error {
 }
 
 func (c *Controller) runObjects(ctx context.Context) (err error) {
-	if c.budgetAPI, err = budgetResource(ctx, c.env); err != nil {
+	if c.budgets, err = budget.NewClient(ctx, c.env.Clients); err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -128,9 +125,9 @@ func (c *Controller) runObjects(ctx context.Context) (err error) {
 	defer stop()
 
 	clusters := informers.Foreign(rook, ceph.Clusters, informers.TrimRookCluster)
-	c.clustersIn = clusters.Index("namespace", func(cluster *informers.RookCluster) string { return cluster.Namespace })
+	c.clustersIn = clusters.Index("in", func(cluster *informers.RookCluster) string { return cluster.Namespace })
 	clusters.Handle("cephcluster", informers.RookClusterChanged, func(cluster *informers.RookCluster) { c.objects.Add(cluster.Namespace) })
-	guards, budgets := informers.RookDependents(dependents, api.DrainGuards), informers.RookDependents(dependents, c.budgetAPI)
+	guards, budgets := informers.RookDependents(dependents, api.DrainGuards), informers.RookDependents(dependents, c.budgets.Resource)
 	wake := func(d *informers.RookDependent) { c.objects.Add(d.Namespace) }
 	guards.Handle("ceph-guard", informers.RookDependentChanged, wake)
 	budgets.Handle("ceph-budget", informers.RookDependentChanged, wake)
@@ -162,7 +159,7 @@ func (c *Controller) watchService(ctx context.Context, s *service) error {
 	defer factory.Shutdown()
 	defer stop()
 	cache := informers.Foreign(factory, s.resource, s.trim)
-	in := cache.Index("namespace", func(o *informers.RookService) string { return o.Namespace })
+	in := cache.Index("in", func(o *informers.RookService) string { return o.Namespace })
 	factory.Start(ctx.Done())
 	if err := cache.Wait(ctx); err != nil {
 		return err
@@ -172,32 +169,4 @@ func (c *Controller) watchService(ctx context.Context, s *service) error {
 	cache.Handle(s.resource.Resource, informers.RookServiceChanged, func(o *informers.RookService) { c.objects.Add(o.Namespace) })
 	<-ctx.Done()
 	return nil
-}
-
-func (c *Controller) guardsIn(namespace string) dynamic.ResourceInterface {
-	return c.env.Dynamic.Resource(api.DrainGuards).Namespace(namespace)
-}
-
-func (c *Controller) budgetsIn(namespace string) dynamic.ResourceInterface {
-	return c.env.Dynamic.Resource(c.budgetAPI).Namespace(namespace)
-}
-
-// listAs reads live, and returns by name the objects that have one of Rook's names.
-func listAs[T any](ctx context.Context, from dynamic.ResourceInterface) (map[string]*T, error) {
-	list, err := from.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	objects := map[string]*T{}
-	for _, item := range list.Items {
-		if !strings.HasPrefix(item.GetName(), informers.RookPrefix) {
-			continue
-		}
-		object := new(T)
-		if err := kube.Decode(&item, object); err != nil {
-			return nil, fmt.Errorf("%s: %w", item.GetName(), err)
-		}
-		objects[item.GetName()] = object
-	}
-	return objects, nil
 }

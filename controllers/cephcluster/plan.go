@@ -23,27 +23,44 @@ import (
 type view struct {
 	clusters []*informers.RookCluster
 	guards   map[string]*api.DrainGuard
-	budgets  map[string]*budget
+	budgets  map[string]*pdb
 	// services lacks the kinds that are not known yet.
 	services map[*service][]*informers.RookService
 	layout   ceph.Layout
 }
 
-// plan is the writes that a namespace needs, in the order of the fields. One
-// that fails stops the rest: a later one may rely on it.
+// plan is what a namespace needs.
 type plan struct {
 	stance stance
-	// shut covers every OSD before Rook's blockers go.
-	shut     *budget
-	blockers []*budget
-	guards   []*api.DrainGuard
-	// deleted guards take their budgets with them; orphaned ones do not.
-	deleted, orphaned []*api.DrainGuard
-	budgets           []*budget
-	deletedBudgets    []*budget
-
+	// writes stop at the first that fails: a later one may rely on it.
+	writes   []write
 	warnings []warning
 }
+
+// write is a change to a guard or a budget.
+type write struct {
+	verb   verb
+	object metav1.Object
+}
+
+type verb string
+
+const (
+	put verb = "write"
+	// remove takes a guard's budget with it, and orphan does not.
+	remove verb = "delete"
+	orphan verb = "orphan"
+)
+
+func (w write) String() string {
+	kind := "guard"
+	if _, isBudget := w.object.(*pdb); isBudget {
+		kind = "budget"
+	}
+	return fmt.Sprint(w.verb, " ", kind, " ", w.object.GetName())
+}
+
+func (p *plan) add(v verb, object metav1.Object) { p.writes = append(p.writes, write{v, object}) }
 
 func decide(v *view) *plan {
 	p := &plan{}
@@ -57,10 +74,12 @@ func decide(v *view) *plan {
 	case handBack:
 		p.handBack(v)
 	case withdraw:
-		p.deleted = v.ourGuards()
+		for _, g := range v.ourGuards() {
+			p.add(remove, g)
+		}
 		for _, b := range sorted(v.budgets) {
 			if labelled(b) && !ownedBy(b, api.Kind) {
-				p.deletedBudgets = append(p.deletedBudgets, b)
+				p.add(remove, b)
 			}
 		}
 	case standStill:
@@ -100,7 +119,7 @@ func (p *plan) keepGuards(v *view) {
 			p.replaceBlockers(v)
 		}
 		if g := b.guard(name, now); now == nil || !equality.Semantic.DeepEqual(g.Spec, now.Spec) || !equality.Semantic.DeepEqual(g.ObjectMeta, now.ObjectMeta) {
-			p.guards = append(p.guards, g)
+			p.add(put, g)
 		}
 	}
 	p.warnings = append(p.warnings, b.warnings...)
@@ -110,10 +129,13 @@ func (p *plan) keepGuards(v *view) {
 // overlap to a few requests. A guard's own budget is shut already, since the
 // blockers block the guard.
 func (p *plan) replaceBlockers(v *view) {
-	p.blockers = slices.DeleteFunc(sorted(v.budgets), func(b *budget) bool { return !isBlocker(b) })
-	if now := v.budgets[osdGuard]; len(p.blockers) > 0 && (now == nil || !ownedBy(now, api.Kind)) {
+	blockers := slices.DeleteFunc(sorted(v.budgets), func(b *pdb) bool { return !isBlocker(b) })
+	if now := v.budgets[osdGuard]; len(blockers) > 0 && (now == nil || !ownedBy(now, api.Kind)) {
 		spec := policyv1.PodDisruptionBudgetSpec{Selector: ptr.To(osdSelector()), MaxUnavailable: ptr.To(intstr.FromInt32(0))}
-		p.shut = keptBudget(osdGuard, now, spec, clusterKind, &v.clusters[0].ObjectMeta)
+		p.add(put, keptBudget(osdGuard, now, spec, clusterKind, &v.clusters[0].ObjectMeta))
+	}
+	for _, b := range blockers {
+		p.add(remove, b)
 	}
 }
 
@@ -138,19 +160,19 @@ func (p *plan) keepServiceBudgets(v *view, s *service) {
 			MinAvailable: ptr.To(intstr.FromInt32(int32(min(o.MinAvailable, math.MaxInt32)))),
 		}
 		if b := keptBudget(name, now, spec, s.kind, &o.ObjectMeta); now == nil || !equality.Semantic.DeepEqual(b, now) {
-			p.budgets = append(p.budgets, b)
+			p.add(put, b)
 		}
 	}
 	for _, b := range sorted(v.budgets) {
 		if strings.HasPrefix(b.Name, s.prefix) && !wanted[b.Name] && (labelled(b) || exists[b.Name]) && !ownedBy(b, api.Kind) {
-			p.deletedBudgets = append(p.deletedBudgets, b)
+			p.add(remove, b)
 		}
 	}
 }
 
 // keptBudget returns a budget of ours, made from the one in place if there is one.
-func keptBudget(name string, now *budget, spec policyv1.PodDisruptionBudgetSpec, ownerKind string, owner *metav1.ObjectMeta) *budget {
-	b := &budget{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: owner.Namespace}}
+func keptBudget(name string, now *pdb, spec policyv1.PodDisruptionBudgetSpec, ownerKind string, owner *metav1.ObjectMeta) *pdb {
+	b := &pdb{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: owner.Namespace}}
 	if now != nil {
 		b = now.DeepCopy()
 	}
@@ -166,9 +188,9 @@ func (p *plan) handBack(v *view) {
 		// A new cluster looks unoperated for a moment. Rook may take long to get to its
 		// budgets, and there is nothing to protect.
 		if g.Status.Phase != "" && g.Status.Members == 0 {
-			p.deleted = append(p.deleted, g)
+			p.add(remove, g)
 		} else {
-			p.orphaned = append(p.orphaned, g)
+			p.add(orphan, g)
 		}
 	}
 	for _, now := range sorted(v.budgets) {
@@ -182,6 +204,6 @@ func (p *plan) handBack(v *view) {
 		if len(b.OwnerReferences) == 0 {
 			b.OwnerReferences = controlledBy(clusterKind, &v.clusters[0].ObjectMeta)
 		}
-		p.budgets = append(p.budgets, b)
+		p.add(put, b)
 	}
 }

@@ -43,10 +43,10 @@ const (
 // warning is an Event for a CephCluster.
 type warning struct{ reason, message string }
 
-type budget = policyv1.PodDisruptionBudget
+type pdb = policyv1.PodDisruptionBudget
 
 // chooseStance is the handover table. Its warnings are for each of the clusters.
-func chooseStance(clusters []*informers.RookCluster, budgets map[string]*budget) (stance, []warning) {
+func chooseStance(clusters []*informers.RookCluster, budgets map[string]*pdb) (stance, []warning) {
 	if len(clusters) > 1 {
 		return standStill, []warning{{"DuplicateCluster", "This namespace has more than one CephCluster. Rook ignores them all, and Bulkhead changes nothing here until only one is left"}}
 	}
@@ -73,14 +73,14 @@ func chooseStance(clusters []*informers.RookCluster, budgets map[string]*budget)
 }
 
 // isRooks tells whether a budget shows that a Rook operator has been at work.
-func isRooks(b *budget) bool {
+func isRooks(b *pdb) bool {
 	named := slices.Contains([]string{monGuard, osdGuard, mgrBudget}, b.Name) || isBlocker(b) ||
 		strings.HasPrefix(b.Name, rgwPrefix) || strings.HasPrefix(b.Name, mdsPrefix)
 	return named && !labelled(b) && !recorded(b) && !ownedBy(b, api.Kind)
 }
 
 // isBlocker recognizes the budgets with which Rook shuts the other domains during a drain.
-func isBlocker(b *budget) bool {
+func isBlocker(b *pdb) bool {
 	rest, ok := strings.CutPrefix(b.Name, osdGuard+"-")
 	level, _, _ := strings.Cut(rest, "-")
 	return ok && b.Spec.Selector != nil && b.Spec.Selector.MatchLabels[locationLabel(level)] != "" && !ownedBy(b, api.Kind)
@@ -88,9 +88,9 @@ func isBlocker(b *budget) bool {
 
 func locationLabel(level string) string { return "topology-location-" + level }
 
-func labelled(b *budget) bool { return b.Labels[api.CephBudgetLabel] != "" }
+func labelled(b *pdb) bool { return b.Labels[api.CephBudgetLabel] != "" }
 
-func recorded(b *budget) bool { return b.Annotations[api.RecordAnnotation] != "" }
+func recorded(b *pdb) bool { return b.Annotations[api.RecordAnnotation] != "" }
 
 func ownedBy(object metav1.Object, kind string) bool {
 	owner := metav1.GetControllerOfNoCopy(object)

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
 
@@ -19,14 +18,35 @@ import (
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
-// sync reads guards and budgets live: it runs rarely, and a handover must not act on what was.
-func (c *Controller) sync(ctx context.Context, namespace string) (err error) {
+func (c *Controller) sync(ctx context.Context, namespace string) error {
+	v, err := c.gather(ctx, namespace)
+	if err != nil {
+		return err
+	}
+	p := decide(v)
+	tends := p.stance == manage || p.stance == takeOver
+	if !tends {
+		c.tended.drop(namespace)
+	}
+	// One budget that cannot be written must not keep the guards from following Ceph.
+	if err = c.carryOut(ctx, p); tends {
+		c.tended.keep(v.clusters[0])
+	}
+	c.visits.Add(namespace)
+	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+		p.warnings = append(p.warnings, warning{"WriteFailed", "Bulkhead cannot " + kube.Explain(err).Error()})
+	}
+	return errors.Join(err, c.told.tell(ctx, c.env, namespace, v.clusters, p.warnings))
+}
+
+// gather reads guards and budgets live: syncs are rare, and a handover must not act on what was.
+func (c *Controller) gather(ctx context.Context, namespace string) (_ *view, err error) {
 	v := &view{clusters: c.clustersIn(namespace), services: map[*service][]*informers.RookService{}}
 	if v.guards, err = listAs[api.DrainGuard](ctx, c.guardsIn(namespace)); err != nil {
-		return fmt.Errorf("list guards: %w", err)
+		return nil, fmt.Errorf("list guards: %w", err)
 	}
-	if v.budgets, err = listAs[budget](ctx, c.budgetsIn(namespace)); err != nil {
-		return fmt.Errorf("list budgets: %w", err)
+	if v.budgets, err = listAs[pdb](ctx, c.budgetsIn(namespace)); err != nil {
+		return nil, fmt.Errorf("list budgets: %w", err)
 	}
 	for _, s := range c.services {
 		if in := s.in.Load(); in != nil {
@@ -36,97 +56,82 @@ func (c *Controller) sync(ctx context.Context, namespace string) (err error) {
 	if len(v.clusters) == 1 {
 		v.layout = c.tended.layout(v.clusters[0])
 	}
-
-	p := decide(v)
-	if p.stance != manage && p.stance != takeOver {
-		c.tended.drop(namespace)
-	}
-	err = c.carryOut(ctx, p)
-	if err == nil && p.stance != standStill {
-		if p.stance == manage || p.stance == takeOver {
-			c.tended.keep(v.clusters[0], p.stance == takeOver && (v.guards[osdGuard] == nil || ownedBy(v.guards[osdGuard], clusterKind)))
-		}
-		c.visits.Add(namespace)
-	}
-	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-		p.warnings = append(p.warnings, warning{"WriteFailed", "Bulkhead cannot " + kube.Explain(err).Error()})
-	}
-	return errors.Join(err, c.told.tell(ctx, c.env, namespace, v.clusters, p.warnings))
+	return v, nil
 }
 
 func (c *Controller) carryOut(ctx context.Context, p *plan) error {
-	var steps []func() error
-	putBudget := func(b *budget) {
-		b.APIVersion, b.Kind = c.budgetAPI.GroupVersion().String(), "PodDisruptionBudget"
-		steps = append(steps, func() error { return put(ctx, c.budgetsIn(b.Namespace), "budget", b) })
-	}
-	deleteBudgets := func(budgets []*budget) {
-		for _, b := range budgets {
-			steps = append(steps, func() error {
-				return remove(ctx, c.budgetsIn(b.Namespace), "budget", b, metav1.DeletePropagationBackground)
-			})
+	for _, w := range p.writes {
+		if err := c.write(ctx, w); err != nil {
+			return fmt.Errorf("%s: %w", w, err)
 		}
-	}
-	deleteGuards := func(guards []*api.DrainGuard, policy metav1.DeletionPropagation) {
-		for _, g := range guards {
-			steps = append(steps, func() error { return remove(ctx, c.guardsIn(g.Namespace), "guard", g, policy) })
-		}
-	}
-	if p.shut != nil {
-		putBudget(p.shut)
-	}
-	deleteBudgets(p.blockers)
-	for _, g := range p.guards {
-		steps = append(steps, func() error { return put(ctx, c.guardsIn(g.Namespace), "guard", g) })
-	}
-	deleteGuards(p.deleted, metav1.DeletePropagationBackground)
-	deleteGuards(p.orphaned, metav1.DeletePropagationOrphan)
-	for _, b := range p.budgets {
-		putBudget(b)
-	}
-	deleteBudgets(p.deletedBudgets)
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return err
-		}
+		klog.FromContext(ctx).Info("Wrote for a CephCluster", "namespace", w.object.GetNamespace(), "write", w.String())
 	}
 	return nil
 }
 
-// put creates an object, or updates it at the resourceVersion at which it was read.
-func put(ctx context.Context, client dynamic.ResourceInterface, kind string, object metav1.Object) error {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+func (c *Controller) write(ctx context.Context, w write) error {
+	namespace := w.object.GetNamespace()
+	client := c.guardsIn(namespace)
+	b, isBudget := w.object.(*pdb)
+	if isBudget {
+		client = c.budgetsIn(namespace)
+	}
+	switch {
+	case w.verb == put && isBudget:
+		_, err := c.budgets.Put(ctx, b)
+		return err
+	case w.verb == put:
+		return putGuard(ctx, client, w.object)
+	}
+	policy := metav1.DeletePropagationBackground
+	if w.verb == orphan {
+		policy = metav1.DeletePropagationOrphan
+	}
+	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(w.object.GetUID())), PropagationPolicy: &policy}
+	if err := client.Delete(ctx, w.object.GetName(), options); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+// putGuard creates a guard, or updates it at the resourceVersion at which it was read.
+func putGuard(ctx context.Context, client dynamic.ResourceInterface, guard metav1.Object) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(guard)
 	if err != nil {
 		return err
 	}
-	delete(content, "status")
-	if whole := (&unstructured.Unstructured{Object: content}); object.GetResourceVersion() == "" {
-		_, err = client.Create(ctx, whole, metav1.CreateOptions{FieldManager: kube.Name})
+	if whole := (&unstructured.Unstructured{Object: content}); guard.GetResourceVersion() == "" {
+		_, err = client.Create(ctx, whole, metav1.CreateOptions{})
 	} else {
-		_, err = client.Update(ctx, whole, metav1.UpdateOptions{FieldManager: kube.Name})
+		_, err = client.Update(ctx, whole, metav1.UpdateOptions{})
 	}
+	return err
+}
+
+func (c *Controller) guardsIn(namespace string) dynamic.ResourceInterface {
+	return c.env.Dynamic.Resource(api.DrainGuards).Namespace(namespace)
+}
+
+func (c *Controller) budgetsIn(namespace string) dynamic.ResourceInterface {
+	return c.env.Dynamic.Resource(c.budgets.Resource).Namespace(namespace)
+}
+
+// listAs reads live, and returns by name the objects that have one of Rook's names.
+func listAs[T any](ctx context.Context, from dynamic.ResourceInterface) (map[string]*T, error) {
+	list, err := from.List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return fmt.Errorf("write %s %s: %w", kind, object.GetName(), err)
+		return nil, err
 	}
-	klog.FromContext(ctx).Info("Wrote for a CephCluster", kind, klog.KObj(object))
-	return nil
-}
-
-func remove(ctx context.Context, client dynamic.ResourceInterface, kind string, object metav1.Object, policy metav1.DeletionPropagation) error {
-	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(object.GetUID())), PropagationPolicy: &policy}
-	if err := client.Delete(ctx, object.GetName(), options); err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("delete %s %s: %w", kind, object.GetName(), err)
+	objects := map[string]*T{}
+	for _, item := range list.Items {
+		if !strings.HasPrefix(item.GetName(), informers.RookPrefix) {
+			continue
+		}
+		object := new(T)
+		if err := kube.Decode(&item, object); err != nil {
+			return nil, fmt.Errorf("%s: %w", item.GetName(), err)
+		}
+		objects[item.GetName()] = object
 	}
-	klog.FromContext(ctx).Info("Deleted for a CephCluster", kind, klog.KObj(object), "propagation", policy)
-	return nil
-}
-
-// budgetResource chooses between policy/v1 and v1beta1, which agree on all that is written here.
-func budgetResource(ctx context.Context, env *kube.Env) (schema.GroupVersionResource, error) {
-	resource := policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets")
-	served, err := env.Serves(ctx, resource)
-	if !served {
-		resource.Version = "v1beta1"
-	}
-	return resource, err
+	return objects, nil
 }

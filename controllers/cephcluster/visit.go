@@ -33,10 +33,10 @@ const (
 // tending is what is known of a cluster whose guards are in place.
 type tending struct {
 	cluster *informers.RookCluster
-	// inherits says that Rook's noout has yet to be looked for.
-	inherits, inherited bool
-	layout              ceph.Layout
-	surveyAt            time.Time
+	// inherited says that Rook's noout has been looked for.
+	inherited bool
+	layout    ceph.Layout
+	surveyAt  time.Time
 }
 
 type tendedClusters struct {
@@ -53,7 +53,7 @@ func (t *tendedClusters) edit(namespace string, change func(*tending)) {
 	}
 }
 
-func (t *tendedClusters) keep(cluster *informers.RookCluster, inherits bool) {
+func (t *tendedClusters) keep(cluster *informers.RookCluster) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.byNamespace == nil {
@@ -66,7 +66,7 @@ func (t *tendedClusters) keep(cluster *informers.RookCluster, inherits bool) {
 	} else if one.cluster.RookTerms != cluster.RookTerms {
 		one.surveyAt = time.Time{}
 	}
-	one.cluster, one.inherits = cluster, inherits
+	one.cluster = cluster
 }
 
 func (t *tendedClusters) drop(namespace string) {
@@ -101,7 +101,7 @@ func (c *Controller) visit(ctx context.Context, namespace string) error {
 		}
 	})
 	var inheritErr error
-	if was.inherits && !was.inherited {
+	if was.cluster != nil && !was.cluster.RookBudgets && !was.inherited {
 		inheritErr = c.inherit(ctx, was.cluster)
 		c.tended.edit(namespace, func(one *tending) { one.inherited = inheritErr == nil })
 	}
@@ -147,6 +147,10 @@ func (c *Controller) inherit(ctx context.Context, cluster *informers.RookCluster
 	bucket := state.Data[drainingKey]
 	if bucket == "" {
 		return nil
+	}
+	// A flag whose guard is missing would be swept away.
+	if _, err := c.guardsIn(cluster.Namespace).Get(ctx, osdGuard, metav1.GetOptions{}); err != nil {
+		return fmt.Errorf("find the guard for Rook's drain: %w", err)
 	}
 	if state.Data[nooutKey] == "true" {
 		since, err := time.Parse(time.RFC3339, state.Data[bucket+sinceSuffix])

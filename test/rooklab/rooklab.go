@@ -78,14 +78,7 @@ func (r Rook) Node(host string) string { return r.Namespace + "." + host }
 // are Ready. Whenever a pod starts or stops, setRunning hears of its "mon" or "osd".
 func (r Rook) Deploy(t lab.TB, setRunning func(kind, id string, running bool)) {
 	t.Helper()
-	daemon := func(pod *corev1.Pod, running bool) {
-		kind := strings.TrimPrefix(pod.Labels["app"], "rook-ceph-")
-		setRunning(kind, pod.Labels[kind], running)
-	}
-	r.Lab.OnPods(t, r.Namespace, Daemons, lab.PodHooks{
-		Start: func(_ context.Context, pod *corev1.Pod) error { daemon(pod, true); return nil },
-		Stop:  func(pod *corev1.Pod) { daemon(pod, false) },
-	})
+	r.Lab.OnPods(t, r.Namespace, Daemons, hooks(setRunning))
 	for i, host := range Hosts {
 		r.Lab.AddNode(t, r.Node(host), nil)
 		r.AddMon(t, host, host)
@@ -93,6 +86,33 @@ func (r Rook) Deploy(t lab.TB, setRunning func(kind, id string, running bool)) {
 		r.AddOSD(t, 2*i+1, host)
 	}
 	r.Lab.WaitPodsReady(t, r.Namespace, Daemons, 3*len(Hosts))
+}
+
+// HoldStarts keeps new pods that match a selector Pending until release is closed.
+func (r Rook) HoldStarts(t lab.TB, selector string, release <-chan struct{}, setRunning func(kind, id string, running bool)) {
+	t.Helper()
+	held := hooks(setRunning)
+	start := held.Start
+	held.Start = func(ctx context.Context, pod *corev1.Pod) error {
+		select {
+		case <-release:
+			return start(ctx, pod)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	r.Lab.OnPods(t, r.Namespace, selector, held)
+}
+
+func hooks(setRunning func(kind, id string, running bool)) lab.PodHooks {
+	daemon := func(pod *corev1.Pod, running bool) {
+		kind := strings.TrimPrefix(pod.Labels["app"], "rook-ceph-")
+		setRunning(kind, pod.Labels[kind], running)
+	}
+	return lab.PodHooks{
+		Start: func(_ context.Context, pod *corev1.Pod) error { daemon(pod, true); return nil },
+		Stop:  func(pod *corev1.Pod) { daemon(pod, false) },
+	}
 }
 
 // AddMon creates a mon's Deployment.
