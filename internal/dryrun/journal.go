@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"fmt"
 	"strings"
 	"sync"
 
@@ -13,6 +14,9 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/yaml"
+
+	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/api"
 )
 
 // remembered is more than a canary for each node and two diffs for each guard, at the supported limits.
@@ -90,7 +94,30 @@ func lines(object *unstructured.Unstructured) []string {
 	for _, field := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
+	if annotations := object.GetAnnotations(); annotations[api.RecordAnnotation] != "" {
+		annotations[api.RecordAnnotation] = unpack(annotations[api.RecordAnnotation])
+		object.SetAnnotations(annotations)
+	}
 	text, err := yaml.Marshal(object.Object)
 	utilruntime.Must(err) // it came from JSON
 	return difflib.SplitLines(strings.TrimSuffix(string(text), "\n"))
+}
+
+// unpack spells out a guard's record, which is stored compressed.
+func unpack(stored string) string {
+	record, _, err := admission.DecodeRecord(stored)
+	if err != nil {
+		return stored
+	}
+	view := struct {
+		*admission.Record
+		Roster []string          `json:"roster,omitempty"`
+		Passed map[string]uint32 `json:"passed,omitempty"`
+	}{Record: record, Passed: record.Passed}
+	for _, entry := range record.Roster {
+		view.Roster = append(view.Roster, fmt.Sprintf("%s on %s in %s", entry.ID, entry.Node, entry.Place))
+	}
+	text, err := yaml.Marshal(view)
+	utilruntime.Must(err) // plain structs
+	return string(text)
 }
