@@ -142,7 +142,7 @@ func (p *planner) waitsOf(d *drain, requests []request) (waits []Wait) {
 	if len(waits) == 0 {
 		for _, r := range requests {
 			if reason, message := r.guard.check.consult(r.departure(), d.Since, p.Now); reason != "" {
-				waits = append(waits, r.guard.wait(reason, message))
+				waits = append(waits, r.guard.explainCheck(d, reason, message))
 			} else if wait, ok := p.budgetWait(r.guard); ok {
 				waits = append(waits, wait)
 			}
@@ -164,13 +164,14 @@ func (p *planner) ruleWait(d *drain, r request, mayPass bool) (Wait, bool) {
 	if wait, stopped := g.stopped(); stopped {
 		return wait, true
 	}
+	// Granted for its old domain, it could turn Ready unseen and then be lost to the new one.
+	if i := slices.IndexFunc(r.members, func(m *member) bool { return m.arriving }); i >= 0 {
+		return g.wait(api.WaitRepair, fmt.Sprintf("member %s has moved here from %s, and must be Ready before it leaves again; if it cannot be, delete pod %s",
+			r.members[i].ID, domainName(r.members[i].Place), r.members[i].pod.Name)), true
+	}
 	if len(r.members) > 0 {
 		if inTheWay, ok := g.rule.obstacles(r.members); !ok {
-			for _, m := range inTheWay {
-				if m.down() && m.left() && m.Node != d.Node {
-					d.awaits = append(d.awaits, m.Node)
-				}
-			}
+			d.await(inTheWay)
 			return p.explainRule(d, g, inTheWay), true
 		}
 	}

@@ -19,6 +19,8 @@ type member struct {
 	exempt bool
 	// outside marks a voter that only the store knows of.
 	outside bool
+	// arriving says that its pod is in another failure domain than its home, and not Ready yet.
+	arriving bool
 	// leaving says that this plan lets it go.
 	leaving bool
 }
@@ -140,6 +142,7 @@ func (c *census) locate(m *member) {
 	case m.Place == "" || c.termsChanged:
 		m.Place = c.place(m.ID, m.Node, pod.Labels)
 	}
+	m.arriving = node != nil && m.Node != pod.Node && c.Spec.Quorum == nil && m.Place != c.placeOn(m.ID, node, pod.Labels)
 }
 
 // remembered tells whether a member with no pod, that no template names, still counts.

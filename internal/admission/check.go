@@ -152,8 +152,9 @@ func (c *check) consult(departure Departure, since, now time.Time) (reason api.W
 	}
 	verdict, vetted := c.evidence.verdict(departure.Members)
 	agreed := !c.vetted || vetted || len(departure.Members) == 0
+	asked := slices.ContainsFunc(c.evidence.Candidates, func(d Departure) bool { return slices.Equal(d.Members, departure.Members) })
 	switch {
-	case c.fails() && (departure.NeedsPass || !agreed):
+	case c.fails() && (departure.NeedsPass || asked && !agreed):
 		return api.WaitHealth, c.failure()
 	case verdict.Refusal != "":
 		return api.WaitHealth, "the store refuses: " + verdict.Refusal

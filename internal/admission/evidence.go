@@ -85,6 +85,8 @@ type Verdict struct {
 type Evidence struct {
 	Finding
 	Fingerprint uint64
+	// Candidates are those that it was asked about.
+	Candidates []Departure
 	// All that the check saw lies between Began and Ended.
 	Began, Ended time.Time
 }

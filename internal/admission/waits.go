@@ -55,6 +55,8 @@ func (p *planner) explainRule(d *drain, g *guard, inTheWay []*member) Wait {
 	for _, m := range inTheWay {
 		home := p.drains[m.Node]
 		switch {
+		case m.Node == "":
+			broken = slices.Insert(broken, 0, m)
 		case m.Node == d.Node && !m.leaving:
 			own = append(own, m)
 		case m.leaving || home != nil && home.draining || slices.ContainsFunc(g.next.Turn.Grants, func(grant Grant) bool { return grant.Member == m.ID }):
@@ -86,8 +88,27 @@ func (p *planner) explainRule(d *drain, g *guard, inTheWay []*member) Wait {
 	return g.wait(api.WaitRepair, "the members on this node cannot be down together")
 }
 
+// explainCheck finds the way out for a node that is half drained, when a fault
+// calls for a pass that members kept out by a cordon may prevent.
+func (g *guard) explainCheck(d *drain, reason api.WaitReason, message string) Wait {
+	if reason == api.WaitHealth && d.holds {
+		d.await(g.down)
+		if slices.ContainsFunc(g.down, func(m *member) bool { return m.Node == d.Node && m.left() }) {
+			message += "; if it needs the members that have left this node, uncordon the node, and drain it again once the check passes"
+		}
+	}
+	return g.wait(reason, message)
+}
+
+// await notes the other nodes that members in d's way have left.
+func (d *drain) await(inTheWay []*member) {
+	for _, m := range firstFew(inTheWay, func(m *member) bool { return m.down() && m.left() && m.Node != d.Node }) {
+		d.awaits = append(d.awaits, m.Node)
+	}
+}
+
 // nameDeadlocks finds nodes that each wait for a member that left the other.
-// Only Open budgets, and pods deleted outright, can bring that about.
+// Only Open budgets, and pods that left without a grant, can bring that about.
 func (p *planner) nameDeadlocks() {
 	for _, d := range p.queue {
 		if !d.holds || len(d.awaits) == 0 {

@@ -30,7 +30,7 @@ func (c Checks) Gather(ctx context.Context, request Request) *admission.Evidence
 	if request.Guard.Spec.Health.Ceph != nil {
 		check = c.Ceph
 	}
-	evidence := &admission.Evidence{Fingerprint: request.Fingerprint, Began: time.Now()}
+	evidence := &admission.Evidence{Fingerprint: request.Fingerprint, Candidates: request.Candidates, Began: time.Now()}
 	evidence.Finding = check.Check(ctx, request)
 	evidence.Ended = time.Now()
 	return evidence
@@ -162,6 +162,6 @@ func withoutVerdicts(evidence *admission.Evidence) *admission.Evidence {
 		return nil
 	}
 	bare := *evidence
-	bare.Verdicts = nil
+	bare.Candidates, bare.Verdicts = nil, nil
 	return &bare
 }

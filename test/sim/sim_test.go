@@ -1,0 +1,133 @@
+// Package sim_test drives the real planner and its write ordering through seeded
+// histories, in a model of the API server and the eviction API.
+package sim_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+// rule is a safety rule that the model can take away.
+type rule string
+
+const (
+	resourceVersion rule = "the resourceVersion"
+	settling        rule = "settling"
+	uidLabel        rule = "the UID label"
+	fingerprint     rule = "the fingerprint"
+	acrossGuards    rule = "admission across guards"
+)
+
+type history struct {
+	Seed  uint64
+	Steps []uint64
+}
+
+var number = rapid.Uint64()
+
+// rapid favours small numbers so much that one draw would often repeat another.
+var numbers = rapid.Custom(func(t *rapid.T) uint64 {
+	return number.Draw(t, "")*1_000_003*1_000_003 + number.Draw(t, "")*1_000_003 + number.Draw(t, "")
+})
+
+// Nesting gives some 125 steps, that can still shrink to none.
+var histories = rapid.Custom(func(t *rapid.T) history {
+	seed := numbers.Draw(t, "world")
+	bursts := rapid.SliceOf(rapid.SliceOf(rapid.SliceOf(numbers))).Draw(t, "steps")
+	return history{seed, slices.Concat(slices.Concat(bursts...)...)}
+})
+
+func run(h history, without rule) *world {
+	w := newWorld(h.Seed, without)
+	w.chooseSteps()
+	if !w.comeToRest() {
+		w.failf("not Live: the budgets are never made")
+	}
+	w.script = h.Steps
+	if w.play(len(w.script)); w.violation == "" {
+		w.checkLiveAndQuiet()
+	}
+	return w
+}
+
+func (w *world) story() string {
+	var text strings.Builder
+	for _, e := range w.trace {
+		fmt.Fprintln(&text, e.at.Format("15:04:05.000"), strings.Join(e.words[:], " "))
+	}
+	return text.String()
+}
+
+// coverage shows that the histories reach what they are meant to.
+type coverage struct{ drains, granted, unasked, conflicts, revoked, abandoned, advised int }
+
+func (c *coverage) notice(reason string) {
+	switch reason {
+	case "AdmissionRevoked":
+		c.revoked++
+	case "DrainAbandoned":
+		c.abandoned++
+	}
+}
+
+func (c *coverage) add(o coverage) {
+	*c = coverage{c.drains + o.drains, c.granted + o.granted, c.unasked + o.unasked, c.conflicts + o.conflicts, c.revoked + o.revoked, c.abandoned + o.abandoned, c.advised + o.advised}
+}
+
+func TestMain(m *testing.M) {
+	// Defaults, which the command line overrides. A seed of 0 is a random one.
+	for name, value := range map[string]string{"rapid.checks": "2000", "rapid.seed": "1", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	debug.SetGCPercent(800) // the heap is tiny, and all of it garbage
+	os.Exit(m.Run())
+}
+
+func TestPromises(t *testing.T) {
+	t.Parallel()
+	var seen coverage
+	runs := 0
+	rapid.Check(t, func(t *rapid.T) {
+		w := run(histories.Draw(t, "history"), "")
+		if w.violation != "" {
+			t.Log("\n" + w.story())
+			t.Fatal(strings.Split(w.violation, ":")[0]) // shrinking keeps to failures with the same message
+		}
+		seen.add(w.seen)
+		runs++
+	})
+	t.Logf("%d histories: %+v", runs, seen)
+	if runs >= 1000 && min(seen.drains, seen.granted, seen.unasked, seen.conflicts, seen.revoked, seen.abandoned) == 0 {
+		t.Errorf("the histories miss something: %+v", seen)
+	}
+}
+
+func TestEachRuleIsNeeded(t *testing.T) {
+	for without, want := range map[rule]string{
+		resourceVersion: "not Safe", settling: "not Safe", uidLabel: "not Safe", fingerprint: "not Safe", acrossGuards: "not Live",
+	} {
+		t.Run(string(without), func(t *testing.T) {
+			t.Parallel()
+			for seed := range 20000 {
+				h := histories.Example(seed)
+				if w := run(h, without); strings.HasPrefix(w.violation, want) {
+					if whole := run(h, ""); whole.violation != "" {
+						t.Fatalf("history %d fails with every rule too:\n%s", seed, whole.story())
+					}
+					t.Logf("history %d: %s", seed, w.violation)
+					return
+				}
+			}
+			t.Errorf("no history is %s without %s", want, without)
+		})
+	}
+}

@@ -1,0 +1,203 @@
+package sim_test
+
+import (
+	"time"
+
+	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/api"
+)
+
+// step is one thing that can happen.
+type step struct {
+	weight int
+	// A fault is left out of half the histories, so that the others go deeper.
+	fault bool
+	do    func(*world)
+}
+
+func allSteps() []step {
+	return []step{
+		{16, false, func(w *world) { w.plan(w.leaders[0], false) }},
+		{6, true, func(w *world) { w.plan(w.leaders[0], true) }},
+		{6, true, func(w *world) { w.plan(w.leaders[1], w.dice.oneIn(2)) }},
+		{6, false, (*world).startDrain},
+		{12, false, (*world).tryEvictions},
+		{6, false, (*world).landSome},
+		{10, false, (*world).progressSome},
+		{6, false, (*world).recountAll},
+		{8, false, (*world).checkSome},
+		{3, false, func(w *world) { w.heal(w.anyMember()) }},
+		{4, false, func(w *world) { w.sleep(pick(&w.dice, []time.Duration{100, 100, 1000, 3000, 5000}) * time.Millisecond) }},
+		{1, true, func(w *world) { w.sleep(pick(&w.dice, []time.Duration{1, 6}) * time.Minute) }},
+		{3, true, (*world).stopDrain},
+		{2, true, (*world).lagCaches},
+		{1, true, (*world).killLeader},
+		{2, true, (*world).crashMember},
+		{1, true, (*world).crashNode},
+		{2, true, (*world).toggleHold},
+		{1, true, (*world).rescale},
+		{1, true, (*world).damageRecord},
+	}
+}
+
+// chooseSteps deals this history's steps, each as often as its weight.
+func (w *world) chooseSteps() {
+	for _, s := range allSteps() {
+		if !s.fault || w.dice.oneIn(2) {
+			for range s.weight {
+				w.steps = append(w.steps, s.do)
+			}
+		}
+	}
+}
+
+// play takes up to n steps from the script.
+func (w *world) play(n int) {
+	for ; n > 0 && len(w.script) > 0 && w.violation == ""; n-- {
+		w.dice, w.script = dice(w.script[0]), w.script[1:]
+		pick(&w.dice, w.steps)(w)
+		w.checkSafe()
+	}
+}
+
+func (w *world) plan(l *leader, rough bool) {
+	if l.pass(rough) && !rough && l.stuck == 0 {
+		w.checkShut()
+	}
+}
+
+func (w *world) sleep(d time.Duration) {
+	w.land(w.now.Add(d))
+	w.now = w.now.Add(d)
+}
+
+func (w *world) anyMember() *member { return pick(&w.dice, pick(&w.dice, w.stores).members) }
+
+func (w *world) startDrain() {
+	n := pick(&w.dice, w.nodes)
+	if n.spare || n.draining {
+		return
+	}
+	w.log("drain", n.name)
+	n.draining = true
+	requested := w.dice.oneIn(4)
+	w.editNode(n, func(view *admission.Node) { view.Cordoned, view.Requested = true, requested })
+	if !w.dice.oneIn(4) {
+		w.setCanary(n, false)
+	}
+}
+
+func (w *world) tryEvictions() {
+	for _, n := range w.nodes {
+		if n.draining && w.drain(n) && w.dice.oneIn(2) {
+			w.uncordon(n)
+		}
+	}
+}
+
+// stopDrain ends a client, which may leave its node cordoned.
+func (w *world) stopDrain() {
+	n := pick(&w.dice, w.nodes)
+	if n.draining = false; w.nodeView[n.name].Cordoned && !w.dice.oneIn(3) {
+		w.uncordon(n)
+	}
+}
+
+func (w *world) landSome() {
+	for i := len(w.flights) - 1; i >= 0; i-- {
+		if !w.dice.oneIn(3) {
+			w.landOne(i)
+			w.checkSafe()
+		}
+	}
+}
+
+func (w *world) progressSome() {
+	for _, s := range w.stores {
+		for _, m := range s.members {
+			for range w.dice.roll(4) {
+				w.progress(s, m)
+			}
+		}
+	}
+	if n := pick(&w.dice, w.nodes); !w.nodeView[n.name].Cordoned {
+		w.setCanary(n, true)
+	}
+}
+
+func (w *world) recountAll() {
+	for _, s := range w.stores {
+		w.recount(s)
+	}
+}
+
+func (w *world) checkSome() {
+	for _, l := range w.leaders {
+		for i := range w.stores {
+			if l.beginCheck(i); !w.dice.oneIn(3) {
+				l.endCheck(i)
+			}
+		}
+	}
+}
+
+func (w *world) lagCaches() {
+	l := pick(&w.dice, w.leaders[:])
+	l.catchUp()
+	l.stuck = w.dice.roll(1<<12) & w.dice.roll(1<<12) * w.dice.roll(2)
+}
+
+func (w *world) killLeader() {
+	l := pick(&w.dice, w.leaders[:])
+	w.log(l.name, "is killed")
+	if l.dead = true; !l.planning {
+		l.restart()
+	}
+}
+
+func (w *world) crashMember() {
+	s := pick(&w.dice, w.stores)
+	if m := pick(&w.dice, s.members); m.up() {
+		w.log("crash", m.id)
+		w.upset = true
+		w.editPod(s, m, func(p *admission.Pod) { p.Ready, p.Restarts = false, p.Restarts+1 })
+	}
+}
+
+func (w *world) crashNode() {
+	n := pick(&w.dice, w.nodes)
+	w.log("node fails or returns", n.name)
+	w.upset = true
+	w.editNode(n, func(view *admission.Node) { view.Ready = !view.Ready })
+}
+
+func (w *world) toggleHold() {
+	s := pick(&w.dice, w.stores)
+	hold := pick(&w.dice, []string{"", "", "backup"})
+	w.log("hold", s.name, hold)
+	w.editGuard(s, func(spec *api.Spec) { spec.Hold = hold })
+}
+
+// rescale adds or removes a store's last member. Kubernetes lets a surplus pod
+// be evicted until the budget is sealed; docs/promises.md states that gap.
+func (w *world) rescale() {
+	s := pick(&w.dice, w.stores)
+	last := s.members[len(s.members)-1]
+	w.upset = true
+	if w.log("scale", s.name); len(s.wanted()) < len(s.members) {
+		w.scale(s, len(s.members))
+		return
+	}
+	w.scale(s, len(s.members)-1)
+	w.progress(s, last)
+}
+
+func (w *world) damageRecord() {
+	s := pick(&w.dice, w.stores)
+	w.log("record damaged", s.name)
+	w.upset = true
+	damaged := *s.budget
+	damaged.Record, damaged.Intact = nil, false
+	w.setBudget(s, damaged)
+	w.changes++
+}

@@ -1,0 +1,295 @@
+package sim_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/api"
+)
+
+const settleSeconds = 5
+
+// world is the truth: what the API server holds, and what has become of the data.
+// What leaders may cache is never changed in place, so an old pointer is a lagging cache.
+type world struct {
+	now     time.Time
+	dice    dice
+	without rule
+	nodes   []*node
+	stores  []*store
+	flights []flight
+	leaders [2]*leader
+
+	nodeView map[string]*admission.Node
+	canaries map[string]bool
+	// changes counts all that a controller is woken by, and writes the controllers' own.
+	changes, writes int
+	serial          int
+
+	// upset says that something has failed, been scaled or been damaged.
+	upset     bool
+	steps     []func(*world)
+	script    []uint64
+	trace     []event
+	violation string
+	seen      coverage
+}
+
+type node struct {
+	name, zone string
+	// draining says that a client is evicting its pods.
+	draining bool
+	// spare nodes are never drained, so that portable members have somewhere to go.
+	spare bool
+}
+
+// store is a StatefulSet with its guard and budget.
+type store struct {
+	name     string
+	members  []*member
+	portable bool
+	// strict checks fail while a member is down; others only while one is catching up.
+	strict bool
+	spare  int // of a quorum
+
+	guard  *api.DrainGuard
+	owners []*admission.Owner
+	pods   []*admission.Pod
+	budget *pdb
+}
+
+type member struct {
+	id   string
+	home *node // of a pinned member
+	pod  *admission.Pod
+	// lost is the zone that an eviction took it from, until it is whole again.
+	lost string
+	// behind says that it has missed writes.
+	behind bool
+}
+
+// dice is SplitMix64, so that one drawn number gives a step all its choices.
+type dice uint64
+
+func (d *dice) roll(sides int) int {
+	*d += 0x9e3779b97f4a7c15
+	x := uint64(*d)
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return int((x ^ x>>31) % uint64(sides))
+}
+
+func (d *dice) oneIn(n int) bool { return d.roll(n) == 0 }
+
+func pick[T any](d *dice, from []T) T { return from[d.roll(len(from))] }
+
+func newWorld(seed uint64, without rule) *world {
+	w := &world{
+		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), dice: dice(seed), without: without,
+		nodeView: map[string]*admission.Node{}, canaries: map[string]bool{},
+	}
+	zones := 2 + w.dice.roll(3)
+	for i := range 4 + w.dice.roll(4) {
+		n := &node{name: "n" + strconv.Itoa(i), zone: string(rune('a' + i%zones)), spare: i == 0}
+		w.nodes, w.canaries[n.name] = append(w.nodes, n), true
+		w.nodeView[n.name] = &admission.Node{Name: n.name, UID: types.UID(n.name), Ready: true, Labels: map[string]string{corev1.LabelTopologyZone: n.zone}}
+	}
+	for i := range 1 + w.dice.roll(3) {
+		w.addStore("s" + strconv.Itoa(i))
+	}
+	for i := range w.leaders {
+		w.leaders[i] = newLeader(w, "leader "+strconv.Itoa(i))
+	}
+	return w
+}
+
+func (w *world) addStore(name string) {
+	s := &store{name: name, portable: w.dice.oneIn(3), strict: w.dice.oneIn(2)}
+	spec := api.Spec{MemberLabel: appsv1.StatefulSetPodNameLabel, Idle: api.Closed, SettleSeconds: settleSeconds}
+	if w.without == settling {
+		spec.SettleSeconds = 0
+	}
+	if w.dice.oneIn(4) {
+		spec.Idle = api.Open
+	}
+	size, daemon := 2+w.dice.roll(5), api.CephOSD
+	if w.dice.oneIn(2) {
+		spec.FailureDomain = &api.FailureDomain{TopologyKey: corev1.LabelTopologyZone}
+	} else {
+		spec.Quorum, size, daemon = &api.Quorum{}, min(4+2*w.dice.roll(2), len(w.nodes)&^1), api.CephMon
+		s.spare = (size - 1) / 2 // the same with or without the last member
+	}
+	switch w.dice.roll(4) {
+	case 0:
+		spec.Health = &api.Health{HTTPGet: &api.HTTPGet{Port: 80}}
+	case 1:
+		spec.Health = &api.Health{Ceph: &api.Ceph{Daemon: daemon}}
+	}
+	s.guard = &api.DrainGuard{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name), Generation: 1}, Spec: spec}
+
+	first := w.dice.roll(len(w.nodes))
+	for i := range size {
+		m := &member{id: name + "-" + strconv.Itoa(i), home: w.nodes[(first+i)%len(w.nodes)]}
+		if spec.Quorum == nil || s.portable {
+			m.home = pick(&w.dice, w.nodes) // pinned voters must not share a node: it could never be drained
+		}
+		s.members = append(s.members, m)
+	}
+	w.stores = append(w.stores, s)
+	w.scale(s, size-w.dice.roll(2))
+	for _, m := range s.wanted() {
+		w.createPod(s, m)
+		w.editPod(s, m, func(p *admission.Pod) { p.Node, p.Ready = m.home.name, true })
+		m.behind = false
+	}
+	w.log("there is", s.describe())
+}
+
+func (s *store) describe() string {
+	text := fmt.Sprintf("%s: quorum %t, portable %t, %s, check %t, on", s.name, s.guard.Spec.Quorum != nil, s.portable, s.guard.Spec.Idle, s.guard.Spec.Health != nil)
+	for _, m := range s.wanted() {
+		text += " " + m.home.name + "/" + m.home.zone
+	}
+	return text
+}
+
+func (s *store) selector() labels.Selector { return labels.ValidatedSetSelector{"app": s.name} }
+
+func (s *store) wanted() []*member { return s.members[:s.owners[0].Replicas] }
+
+func (w *world) scale(s *store, replicas int) {
+	s.owners = []*admission.Owner{{Kind: admission.StatefulSet, Name: s.name, Template: map[string]string{"app": s.name}, Replicas: replicas}}
+	for _, m := range s.members[replicas:] {
+		m.lost, m.behind = "", false
+	}
+	w.changes++
+}
+
+func (w *world) node(name string) *node {
+	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return n.name == name })]
+}
+
+func (w *world) editNode(n *node, edit func(*admission.Node)) {
+	edited := *w.nodeView[n.name]
+	edit(&edited)
+	w.nodeView = maps.Clone(w.nodeView)
+	w.nodeView[n.name] = &edited
+	w.changes++
+}
+
+func (w *world) setCanary(n *node, present bool) {
+	if w.canaries[n.name] != present {
+		w.canaries = maps.Clone(w.canaries)
+		w.canaries[n.name] = present
+		w.changes++
+	}
+}
+
+func (w *world) editGuard(s *store, edit func(*api.Spec)) {
+	edited := *s.guard
+	edit(&edited.Spec)
+	edited.Generation++
+	s.guard = &edited
+	w.changes++
+}
+
+func (w *world) createPod(s *store, m *member) {
+	w.serial++
+	w.setPod(s, m, &admission.Pod{
+		Name: m.id, UID: types.UID(m.id + "#" + strconv.Itoa(w.serial)), OwnerKind: admission.StatefulSet, OwnerName: s.name,
+		Labels: map[string]string{"app": s.name, appsv1.StatefulSetPodNameLabel: m.id},
+	})
+}
+
+func (w *world) editPod(s *store, m *member, edit func(*admission.Pod)) {
+	edited := *m.pod
+	if edit(&edited); edited.Ready != m.pod.Ready {
+		edited.ReadySince = w.now.Unix()
+	}
+	w.setPod(s, m, &edited)
+}
+
+func (w *world) setPod(s *store, m *member, pod *admission.Pod) {
+	m.pod, s.pods = pod, make([]*admission.Pod, 0, len(s.members))
+	for _, m := range s.members {
+		if m.pod != nil {
+			s.pods = append(s.pods, m.pod)
+		}
+	}
+	w.changes++
+}
+
+func (m *member) up() bool { return m.pod != nil && m.pod.Ready && !m.pod.Terminating }
+
+// progress takes a member one step towards where it should be, as its
+// StatefulSet, the scheduler, the kubelet and the store itself would.
+func (w *world) progress(s *store, m *member) {
+	wanted := slices.Contains(s.wanted(), m)
+	switch pod := m.pod; {
+	case pod == nil && wanted:
+		w.createPod(s, m)
+	case pod == nil:
+	case pod.Terminating:
+		w.setPod(s, m, nil)
+	case !wanted:
+		w.editPod(s, m, func(p *admission.Pod) { p.Terminating = true })
+	case pod.Node == "":
+		if n := w.schedule(s, m); n != nil {
+			w.editPod(s, m, func(p *admission.Pod) { p.Node = n.name })
+		}
+	case !w.nodeView[pod.Node].Ready:
+	case !pod.Ready:
+		w.log("Ready", m.id, pod.Node)
+		w.editPod(s, m, func(p *admission.Pod) { p.Ready = true })
+		// Only a check can know of catching up, and an Open budget admits without one.
+		if m.behind = s.guard.Spec.Health != nil; !m.behind || s.guard.Spec.Idle == api.Open {
+			m.lost = ""
+		}
+	}
+}
+
+func (w *world) heal(m *member) {
+	if m.up() && m.behind {
+		w.log("caught up", m.id)
+		m.behind, m.lost = false, ""
+	}
+}
+
+func (w *world) schedule(s *store, m *member) *node {
+	n := m.home
+	if s.portable {
+		n = pick(&w.dice, w.nodes)
+	}
+	if view := w.nodeView[n.name]; view.Cordoned || !view.Ready {
+		return nil
+	}
+	return n
+}
+
+type event struct {
+	at    time.Time
+	words [3]string
+}
+
+func (w *world) log(words ...string) {
+	e := event{at: w.now}
+	copy(e.words[:], words)
+	w.trace = append(w.trace, e)
+}
+
+func (w *world) failf(format string, args ...any) {
+	if w.violation == "" {
+		w.violation = fmt.Sprintf(format, args...)
+		w.log("VIOLATION", w.violation)
+	}
+}
