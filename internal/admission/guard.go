@@ -29,8 +29,10 @@ type guard struct {
 	hold     string
 	blocked  *cause
 
-	members   []*member
-	down      []*member
+	members []*member
+	down    []*member
+	// unplaced is a member that is down, and has never been seen on a node.
+	unplaced  *member
 	disrupted map[string]bool
 	// leaky says that maxUnavailable cannot be trusted to count these pods.
 	leaky bool
@@ -107,8 +109,11 @@ func (g *guard) assess(s *Snapshot) {
 	g.takeCensus(s.Nodes)
 	g.applyExcuses()
 	for _, m := range g.members {
-		if m.down() {
-			g.down = append(g.down, m)
+		if !m.down() {
+			continue
+		}
+		if g.down = append(g.down, m); m.Node == "" && g.unplaced == nil {
+			g.unplaced = m
 		}
 	}
 	g.check = newCheck(g)

@@ -72,7 +72,10 @@ func (p *planner) phase(g *guard, s *api.Status) (api.Phase, string) {
 	var parts []string
 	var draining []string
 	if s.Turn != nil {
-		draining = slices.DeleteFunc(slices.Clone(s.Turn.Nodes), func(node string) bool { return p.drains[node] == nil || !p.drains[node].draining })
+		draining = slices.DeleteFunc(slices.Clone(s.Turn.Nodes), func(node string) bool {
+			d := p.drains[node]
+			return d == nil || !d.draining || len(d.waits) > 0
+		})
 	}
 	if len(draining) > 0 {
 		parts = append(parts, "admitted: "+list(draining))

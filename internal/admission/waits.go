@@ -68,7 +68,7 @@ func (p *planner) explainRule(d *drain, g *guard, inTheWay []*member) Wait {
 	quorum, _ := g.rule.(*quorumRule)
 	switch {
 	case len(broken) > 0 && broken[0].Node == "":
-		return g.wait(api.WaitRepair, describeDown(broken[:1])+", and no node is known for it; repair that, or if it needs a cordoned node, uncordon that one until it is Ready")
+		return g.wait(api.WaitRepair, describeUnplaced(broken[0]))
 	case len(broken) > 0 && quorum != nil:
 		return g.wait(api.WaitRepair, fmt.Sprintf("%d of %d members must stay up, and %s; repair that first", quorum.size-quorum.spare, quorum.size, describeDown(broken)))
 	case len(broken) > 0:
@@ -91,7 +91,9 @@ func (p *planner) explainRule(d *drain, g *guard, inTheWay []*member) Wait {
 // explainCheck finds the way out for a node that is half drained, when a fault
 // calls for a pass that members kept out by a cordon may prevent.
 func (g *guard) explainCheck(d *drain, reason api.WaitReason, message string) Wait {
-	if reason == api.WaitHealth && d.holds {
+	if reason == api.WaitHealth && g.unplaced != nil {
+		message += "; " + describeUnplaced(g.unplaced)
+	} else if reason == api.WaitHealth && d.holds {
 		d.await(g.down)
 		if slices.ContainsFunc(g.down, func(m *member) bool { return m.Node == d.Node && m.left() }) {
 			message += "; if it needs the members that have left this node, uncordon the node, and drain it again once the check passes"
@@ -160,6 +162,10 @@ func describeDown(members []*member) string {
 		return "member " + m.ID + " is Ready but not serving"
 	}
 	return "member " + m.ID + " is down"
+}
+
+func describeUnplaced(m *member) string {
+	return describeDown([]*member{m}) + ", and no node is known for it; repair that, or if it needs a cordoned node, uncordon that one until it is Ready"
 }
 
 func domainName(place string) string {

@@ -94,7 +94,6 @@ func (w *world) round() {
 		}
 		w.setCanary(n, !n.draining)
 	}
-	w.followAdvice()
 	w.sleep(settleSeconds * time.Second)
 	w.checkSafe()
 	for _, s := range w.stores {
@@ -115,9 +114,6 @@ func (w *world) round() {
 func (w *world) followAdvice() {
 	for _, s := range w.stores {
 		for _, waiter := range s.guard.Status.Waiting {
-			if w.now.Sub(waiter.Since.Time) < 30*time.Second {
-				continue
-			}
 			for _, n := range w.nodes {
 				if n.draining && w.asksToUncordon(waiter, n) {
 					if !w.upset && (waiter.Reason != api.WaitDeadlock || w.openGuards() < 2) {
@@ -164,9 +160,15 @@ func (w *world) atRest() bool {
 
 // comeToRest allows for the longest back-off of an abandoned drain, and more.
 func (w *world) comeToRest() bool {
+	changes, moved := w.changes, w.now
 	for deadline := w.now.Add(2 * time.Hour); !w.atRest() && w.violation == ""; w.round() {
-		if w.now.After(deadline) {
+		switch {
+		case w.now.After(deadline):
 			return false
+		case w.changes != changes:
+			changes, moved = w.changes, w.now
+		case w.now.Sub(moved) >= 30*time.Second:
+			w.followAdvice()
 		}
 	}
 	return true

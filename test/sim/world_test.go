@@ -266,14 +266,14 @@ func (w *world) heal(m *member) {
 }
 
 func (w *world) schedule(s *store, m *member) *node {
-	n := m.home
-	if s.portable {
-		n = pick(&w.dice, w.nodes)
+	first := w.dice.roll(len(w.nodes))
+	for i := range w.nodes {
+		n := w.nodes[(first+i)%len(w.nodes)]
+		if view := w.nodeView[n.name]; (s.portable || n == m.home) && view.Ready && !view.Cordoned {
+			return n
+		}
 	}
-	if view := w.nodeView[n.name]; view.Cordoned || !view.Ready {
-		return nil
-	}
-	return n
+	return nil
 }
 
 type event struct {
