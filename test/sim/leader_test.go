@@ -192,15 +192,19 @@ func (l *leader) call() error {
 		case 2, 3:
 			l.play(1)
 		case 4:
-			l.log(l.name, "is paused")
-			l.play(l.dice.roll(24))
-			l.log(l.name, "resumes")
+			l.pause()
 		}
 	}
 	if l.dead {
 		return errNoAnswer
 	}
 	return nil
+}
+
+func (l *leader) pause() {
+	l.log(l.name, "is paused")
+	l.play(l.dice.roll(40))
+	l.log(l.name, "resumes")
 }
 
 func (l *leader) Refresh(_ context.Context, g *admission.Guard) error {
@@ -242,6 +246,9 @@ func (l *leader) Write(_ context.Context, g *admission.Guard, record *admission.
 	s := l.stores[l.index(g)]
 	if err := l.call(); err != nil {
 		return nil, err
+	}
+	if l.rough && len(record.Turn.Grants) > 0 && l.dice.oneIn(2) {
+		l.pause() // the worst moment
 	}
 	b := pdb{Budget: admission.Budget{Name: s.name, UID: types.UID(s.name), Selector: s.selector(), Ours: true, Owner: g.UID}}
 	if s.budget != nil {

@@ -22,7 +22,18 @@ func (w *world) checkSafe() {
 	for _, s := range w.stores {
 		zones := make([]string, 0, 8)
 		for _, m := range s.members {
-			if m.lost != "" {
+			if m.lost != "" && !m.up() {
+				zones = append(zones, m.lost)
+			}
+		}
+		if len(zones) == 0 {
+			continue
+		}
+		for _, m := range s.members {
+			// One that catches up in a new zone may count there.
+			if m.lost != "" && m.up() && w.node(m.pod.Node).zone == zones[0] {
+				zones = append(zones, zones[0])
+			} else if m.lost != "" && m.up() {
 				zones = append(zones, m.lost)
 			}
 		}
@@ -180,6 +191,8 @@ func (w *world) checkLiveAndQuiet() {
 			w.log(s.name, string(s.guard.Status.Phase), s.guard.Status.Message)
 		}
 		w.failf("not Live: the cluster never comes to rest")
+	}
+	if w.violation != "" {
 		return
 	}
 	before := w.writes

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"slices"
 	"time"
 
 	"bulkhead.dev/bulkhead/internal/admission"
@@ -61,6 +62,9 @@ func (w *world) play(n int) {
 }
 
 func (w *world) plan(l *leader, rough bool) {
+	if l.planning {
+		l = w.leaders[1-slices.Index(w.leaders[:], l)] // it is paused, and the other has taken over
+	}
 	if l.pass(rough) && !rough && l.stuck == 0 {
 		w.checkShut()
 	}
