@@ -1,11 +1,18 @@
 package ndm
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/dynamic"
 )
 
 // Patch is a JSON merge patch that applies only to the version of the object
@@ -39,8 +46,18 @@ func encode[T any](value T) []byte {
 	return data
 }
 
-// JSON is the body of the request.
-func (p *Patch) JSON() []byte { return encode(p.fields) }
+// Apply sends the patch. An object that has gone is a conflict, like one that has changed.
+func (p *Patch) Apply(ctx context.Context, client dynamic.Interface) (*unstructured.Unstructured, error) {
+	resource := groupVersion.WithResource(strings.ToLower(p.of.kind) + "s")
+	written, err := client.Resource(resource).Namespace(p.of.Namespace).Patch(ctx, p.of.Name, types.MergePatchType, encode(p.fields), metav1.PatchOptions{})
+	if apierrors.IsNotFound(err) {
+		err = apierrors.NewConflict(resource.GroupResource(), p.of.Name, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("update the %s %s: %w", p.of.kind, p.of.Name, err)
+	}
+	return written, nil
+}
 
 // Waiting says what the object waits for.
 func (p *Patch) Waiting(text string) *Patch { return p.annotate(waitingAnnotation, text) }

@@ -1,0 +1,187 @@
+// Package blockdevice wipes each released BlockDevice with a Job, and only then
+// makes it Unclaimed.
+//
+// A record on the device comes before any Job and goes after the last, and no
+// claim gets a device that has one. Each step waits until the cache shows the
+// step before, so a write that never lands starts no loop.
+package blockdevice
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
+
+	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/ndm"
+	"bulkhead.dev/bulkhead/workqueue"
+)
+
+// NDM's Event reasons.
+const (
+	reasonInProgress = "BlockDeviceCleanUpInProgress"
+	reasonCleaned    = "BlockDeviceReleased"
+	reasonUnclaimed  = "BlockDeviceUnclaimed"
+	reasonTrouble    = "BlockDeviceCleanUp"
+)
+
+// Controller takes devices from Released to Unclaimed.
+type Controller struct {
+	env     *kube.Env
+	storage *informers.Storage
+	options JobOptions
+	queue   *workqueue.Queue[cache.ObjectName]
+	tally   tally
+	// creating makes counting a node's Jobs and adding one a single step.
+	creating sync.Mutex
+}
+
+// New returns a controller that has not started.
+func New(env *kube.Env, storage *informers.Storage, options JobOptions) *Controller {
+	c := &Controller{env: env, storage: storage, options: options}
+	c.queue = workqueue.New("blockdevice", time.Minute, c.sync)
+	storage.Devices.Handle("blockdevice", informers.DeviceChanged, func(d *ndm.Device) { c.enqueue(d.Namespace, d.Name) })
+	storage.Claims.Handle("blockdevice-claim", informers.ClaimChanged, func(claim *ndm.Claim) {
+		c.enqueue(claim.Namespace, claim.DeviceName)
+		c.enqueueAll(storage.Referring(claim))
+	})
+	storage.Jobs.Handle("blockdevice-job", informers.WipeJobChanged, func(job *informers.WipeJob) {
+		c.enqueue(job.Namespace, job.Device)
+		c.enqueueAll(storage.ReleasedOn(job.Host))
+	})
+	storage.Pods.Handle("blockdevice-pod", informers.WipePodChanged, func(pod *informers.WipePod) { c.enqueue(pod.Namespace, pod.Device) })
+	env.Settings.Subscribe(func() { c.enqueueAll(storage.Devices.List()) })
+	return c
+}
+
+func (c *Controller) enqueue(namespace, name string) {
+	if name != "" {
+		c.queue.Add(cache.NewObjectName(namespace, name))
+	}
+}
+
+func (c *Controller) enqueueAll(devices []*ndm.Device) {
+	for _, d := range devices {
+		c.enqueue(d.Namespace, d.Name)
+	}
+}
+
+// Run works until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	if err := informers.WaitAll(ctx, c.storage, c.env.Settings); err != nil {
+		return err
+	}
+	c.queue.Run(ctx, c.env.Workers)
+	return nil
+}
+
+func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
+	v := view{
+		device: c.storage.Devices.Get(key.Namespace, key.Name),
+		wipes:  c.storage.WipesOf(key.Namespace, key.Name),
+		bound:  c.storage.BoundTo(key.Namespace, key.Name),
+		mode:   c.env.Settings.Get().WipeMode,
+		now:    time.Now(),
+	}
+	if v.device != nil {
+		v.owner = c.storage.Claims.Get(key.Namespace, v.device.ClaimName)
+	}
+	s := plan(v)
+	c.tally.observe(key, v.device, s)
+	if s.after > 0 {
+		c.queue.AddAfter(key, s.after)
+	}
+	err := c.end(ctx, v, s.job)
+	if err == nil {
+		err = c.take(ctx, v, s)
+	}
+	if err != nil && v.device != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
+		c.env.Events.Event(v.device.Ref(), corev1.EventTypeWarning, reasonTrouble, kube.Explain(err).Error())
+	}
+	return err
+}
+
+func (c *Controller) write(ctx context.Context, patch *ndm.Patch) error {
+	_, err := patch.Apply(ctx, c.env.Dynamic)
+	return err
+}
+
+func (c *Controller) take(ctx context.Context, v view, s step) error {
+	d := v.device
+	switch s.action {
+	case ignore:
+		return nil
+	case protect, unprotect:
+		return c.write(ctx, d.Patch().Finalizer(ndm.DeviceFinalizer, s.action == protect))
+	case note:
+		return c.write(ctx, d.Patch().Wipe(s.record).Waiting(keepIf(d.Waiting, s.why)))
+	case unlock:
+		if err := c.confirmQuiet(ctx, d); err != nil {
+			return err
+		}
+		return c.write(ctx, d.Patch().Wipe(nil).Waiting(keepIf(d.Waiting, s.why)))
+	case create:
+		return c.create(ctx, d, s.target)
+	case start:
+		return c.start(ctx, d, s)
+	case watchStart:
+		return c.watchStart(ctx, v, s.job)
+	case fail:
+		return c.fail(ctx, d, s.why)
+	case free:
+		return c.free(ctx, d, s)
+	default:
+		return c.explain(ctx, d, corev1.EventTypeWarning, reasonTrouble, s.why)
+	}
+}
+
+// keepIf keeps an explanation that still holds. A new one is left for explain, which adds its Event.
+func keepIf(said, current string) string {
+	if said == current {
+		return said
+	}
+	return ""
+}
+
+// explain says what the device waits for, unless it has said so already.
+func (c *Controller) explain(ctx context.Context, d *ndm.Device, eventType, reason, why string) error {
+	if d.Waiting == why {
+		return nil
+	}
+	if err := c.write(ctx, d.Patch().Waiting(why)); err != nil || why == "" {
+		return err
+	}
+	c.env.Events.Event(d.Ref(), eventType, reason, why)
+	return nil
+}
+
+func (c *Controller) fail(ctx context.Context, d *ndm.Device, reason string) error {
+	record := failed(*d.Wipe, reason, time.Now())
+	why := retrying(record)
+	if err := c.write(ctx, d.Patch().Wipe(record).Waiting(why)); err != nil {
+		return err
+	}
+	wipesTotal.WithLabelValues("failed").Inc()
+	klog.FromContext(ctx).Info("A wipe failed", "device", klog.KObj(d), "attempt", record.Failures, "reason", record.Failure)
+	c.env.Events.Event(d.Ref(), corev1.EventTypeWarning, reasonTrouble, why)
+	return nil
+}
+
+func (c *Controller) free(ctx context.Context, d *ndm.Device, s step) error {
+	if err := c.confirmQuiet(ctx, d); err != nil {
+		return err
+	}
+	if err := c.write(ctx, d.Patch().Wiped(d)); err != nil {
+		return err
+	}
+	wipesTotal.WithLabelValues("succeeded").Inc()
+	klog.FromContext(ctx).Info("Wiped a device", "device", klog.KObj(d), "job", s.job.Name)
+	c.env.Events.Eventf(d.Ref(), corev1.EventTypeNormal, reasonCleaned, "The Job %s wiped %s", s.job.Name, s.target)
+	c.env.Events.Event(d.Ref(), corev1.EventTypeNormal, reasonUnclaimed, "The device is free for a new claim")
+	return nil
+}

@@ -1,0 +1,115 @@
+package wipe
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// blockDevice is a disk or partition as the kernel describes it: its directory in sysfs.
+type blockDevice string
+
+func lookUpBlockDevice(number uint64) (blockDevice, error) {
+	dir, err := filepath.EvalSymlinks("/sys/dev/block/" + formatDeviceNumber(number))
+	if err != nil {
+		return "", fmt.Errorf("find the device in sysfs: %w", err)
+	}
+	return blockDevice(dir), nil
+}
+
+func formatDeviceNumber(number uint64) string {
+	return fmt.Sprintf("%d:%d", unix.Major(number), unix.Minor(number))
+}
+
+func (b blockDevice) name() string { return filepath.Base(string(b)) }
+
+// raw returns an attribute, or nothing if this kind of device has none.
+func (b blockDevice) raw(attribute string) string {
+	data, _ := os.ReadFile(filepath.Join(string(b), attribute))
+	return string(data)
+}
+
+func (b blockDevice) text(attribute string) string { return strings.TrimSpace(b.raw(attribute)) }
+
+func (b blockDevice) integer(attribute string) int64 {
+	n, _ := strconv.ParseInt(b.text(attribute), 10, 64)
+	return n
+}
+
+// number is the device's "major:minor".
+func (b blockDevice) number() string { return b.text("dev") }
+
+func (b blockDevice) isPartition() bool { return b.integer("partition") > 0 }
+
+// disk returns the disk that b is part of, or b itself.
+func (b blockDevice) disk() blockDevice {
+	if b.isPartition() {
+		return blockDevice(filepath.Dir(string(b)))
+	}
+	return b
+}
+
+// entries lists a subdirectory, or nothing if there is none.
+func (b blockDevice) entries(dir string) (found []blockDevice) {
+	entries, _ := os.ReadDir(filepath.Join(string(b), dir))
+	for _, entry := range entries {
+		found = append(found, blockDevice(filepath.Join(string(b), dir, entry.Name())))
+	}
+	return found
+}
+
+// partitions returns those that the kernel knows, which may differ from the table.
+func (b blockDevice) partitions() []blockDevice {
+	return slices.DeleteFunc(b.entries("."), func(entry blockDevice) bool {
+		return !strings.HasPrefix(entry.name(), b.name()) || !entry.isPartition()
+	})
+}
+
+// extent is where a partition lies on its disk. Sysfs always counts in 512 bytes.
+func (b blockDevice) extent() extent {
+	start := b.integer("start") * 512
+	return extent{start, start + b.integer("size")*512}
+}
+
+// overlapping returns every device through which b's bytes can be reached.
+func (b blockDevice) overlapping() []blockDevice {
+	if b.isPartition() {
+		return []blockDevice{b, b.disk()}
+	}
+	return append(b.partitions(), b)
+}
+
+// serials returns each identifier that tools report as the serial number of b's
+// disk. udev's, which NDM records, is the unit serial for ATA, NVMe and virtio,
+// but the WWID for most SCSI disks and the bridge's for USB.
+func (b blockDevice) serials(udevData string) []string {
+	disk := b.disk()
+	found := []string{disk.raw("serial"), disk.raw("device/serial")}
+	if page := disk.raw("device/vpd_pg80"); len(page) > 4 {
+		found = append(found, page[4:])
+	}
+	if wwid, ok := strings.CutPrefix(disk.text("device/wwid"), "naa."); ok {
+		found = append(found, wwid)
+	}
+	properties, _ := os.ReadFile(filepath.Join(udevData, "b"+disk.number()))
+	for line := range strings.Lines(string(properties)) {
+		if key, value, _ := strings.Cut(line, "="); key == "E:ID_SERIAL_SHORT" || key == "E:ID_SCSI_SERIAL" {
+			found = append(found, value)
+		}
+	}
+	for i := range found {
+		found[i] = normalSerial(found[i])
+	}
+	slices.Sort(found)
+	return slices.DeleteFunc(slices.Compact(found), func(serial string) bool { return serial == "" })
+}
+
+// normalSerial drops padding and joins words as udev does.
+func normalSerial(serial string) string {
+	return strings.Join(strings.FieldsFunc(serial, func(r rune) bool { return r <= ' ' }), "_")
+}
