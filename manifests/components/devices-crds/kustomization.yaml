@@ -1,4 +1,4 @@
-# BlockDevice and BlockDeviceClaim, for a cluster that lacks node-disk-manager's own CRDs.
+# BlockDevice, BlockDeviceClaim and their namespace, for a cluster that never had node-disk-manager.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-resources: [blockdevices.yaml, blockdeviceclaims.yaml]
+resources: [namespace.yaml, blockdevices.yaml, blockdeviceclaims.yaml]

@@ -14,3 +14,4 @@ patches:
               - name: bulkhead
                 env:
                   - {name: DEVICE_CONTROLLERS, value: "blockdevice,claim"}
+                  - {name: WATCH_NAMESPACE, value: openebs}
