@@ -149,8 +149,15 @@ func TestObjectsGoWithTheLastClusterAndTheLastVolume(t *testing.T) {
 	s.set(data{"CSI_LOG_LEVEL": "2"})
 	s.start()
 	s.has(rbd, "log.verbosity", "2") // a Driver that is kept still follows the keys
+	mark := cluster.Mark(t)
 	removeVolume()
 	s.only()
+	// A cache could be missing the newest volume.
+	requests := cluster.Requests(t, lab.ControllerUser, mark)
+	asked := slices.IndexFunc(requests, func(r lab.Request) bool { return r.Verb == "list" && r.Resource == "persistentvolumes" })
+	if asked < 0 || asked > slices.IndexFunc(requests, func(r lab.Request) bool { return r.Verb == "delete" }) {
+		t.Errorf("it did not ask the server for volumes before it deleted: %v", requests)
+	}
 }
 
 func TestVolumeKeepsADriverThatIsSwitchedOffOrRenamed(t *testing.T) {

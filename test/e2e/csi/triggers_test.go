@@ -3,6 +3,7 @@ package csi_test
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -79,5 +80,13 @@ func TestEditsAreUndoneAndOtherFieldsSurvive(t *testing.T) {
 	for _, object := range []string{cephfs, defaults, images} {
 		s.delete(object)
 		s.only(defaults, images, rbd, cephfs)
+	}
+}
+
+func TestWithoutItsRBACItStopsAndNamesTheRemedy(t *testing.T) {
+	t.Parallel()
+	c := cluster.RunController(t, "--leader-elect=false", "--controllers=csi", "--rook-namespace=default")
+	if code := c.Wait(t); code != 1 || !strings.Contains(c.Log(), "manifests/components") {
+		t.Errorf("it ended with %d", code)
 	}
 }

@@ -32,23 +32,23 @@ func TestMain(m *testing.M) {
 }
 
 // fresh removes what an earlier test left. There is one bulkhead-config, so the tests take turns.
-func fresh(t *testing.T) {
+func fresh(t lab.TB) {
 	t.Helper()
 	core := cluster.Core.CoreV1()
 	for _, name := range []string{configName, stateName} {
 		_ = core.ConfigMaps(system).Delete(t.Context(), name, metav1.DeleteOptions{})
 	}
 	if err := core.Events(system).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 }
 
-func set(t *testing.T, content data) {
+func set(t lab.TB, content data) {
 	t.Helper()
 	cluster.ReplaceConfigMap(t, system, configName, content)
 }
 
-func run(t *testing.T, controllers string, env ...string) *lab.Controller {
+func run(t lab.TB, controllers string, env ...string) *lab.Controller {
 	t.Helper()
 	return cluster.RunControllerEnv(t, env, "--leader-elect=false", "--controllers="+controllers)
 }
