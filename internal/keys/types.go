@@ -110,7 +110,7 @@ func Text(expect string, validate func(string) []string) Type[string] {
 func List(items string, validate func(string) []string) Type[[]string] {
 	return Scalar(items+", separated by commas", func(text string) ([]string, error) {
 		var list []string
-		for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == '\n' }) {
+		for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(",\r\n", r) }) {
 			if item = strings.TrimSpace(item); item == "" || slices.Contains(list, item) {
 				continue
 			}

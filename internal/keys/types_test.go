@@ -42,7 +42,7 @@ func TestScalars(t *testing.T) {
 
 func TestList(t *testing.T) {
 	typ := List("keys", validation.IsQualifiedName)
-	reads(t, typ, []string{"a", "x.io/b"}, "a,x.io/b", " a , x.io/b, ", "a\r\nx.io/b\r\n", "a,x.io/b,a")
+	reads(t, typ, []string{"a", "x.io/b"}, "a,x.io/b", " a , x.io/b, ", "a\r\nx.io/b\r\n", "a\rx.io/b\r", "a,x.io/b,a")
 	reads(t, typ, nil, "", " ,\n")
 	refuses(t, typ, "a b", "a:NoSchedule", "[a]")
 }
