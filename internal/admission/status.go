@@ -132,6 +132,8 @@ func (g *guard) risk() (why cause, found bool) {
 		return cause{"TwoOpenGuards", fmt.Sprintf("guard %s is Open on the same nodes, so two drains can deadlock; set idle: Closed on one", g.openNeighbour)}, true
 	case len(g.next.Lapsed) > 0:
 		return cause{"ExcuseLapsed", fmt.Sprintf("the excuse of %s lapsed when it was Ready; remove it from spec.excused", list(g.next.Lapsed))}, true
+	case g.leaky && !g.Spec.Sealable():
+		return cause{"CannotSeal", "more pods are Ready than their owners ask for, or some have no owner, so Kubernetes may let that many be evicted; remove them, or narrow the selector"}, true
 	case g.Spec.Idle == api.Open && g.leaky:
 		return cause{"CannotOpen", "Kubernetes cannot count these pods against their owners' replicas, so the budget stays closed at rest"}, true
 	}

@@ -45,6 +45,10 @@ type Spec struct {
 	Excused       []string             `json:"excused,omitempty"`
 }
 
+// Sealable tells whether the guard's budget may use minAvailable. Rook's
+// operator crashes on a budget of its names that has no maxUnavailable.
+func (s *Spec) Sealable() bool { return s.Health == nil || s.Health.Ceph == nil }
+
 // FailureDomain lets members be down in one domain at a time. One field is set.
 type FailureDomain struct {
 	TopologyKey string `json:"topologyKey,omitempty"`

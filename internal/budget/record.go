@@ -56,12 +56,10 @@ func Build(g *admission.Guard, record *admission.Record, live *policyv1.PodDisru
 		selector = pdb.Spec.Selector // an invalid guard keeps the pods that it had
 	}
 	pdb.Spec = policyv1.PodDisruptionBudgetSpec{Selector: excluding(selector, record)}
-	// Rook's operator crashes on a budget of its names that has no maxUnavailable.
-	besideRook := g.Spec.Health != nil && g.Spec.Health.Ceph != nil
 	switch {
 	case record.Limit == admission.LimitOpen:
 		pdb.Spec.MaxUnavailable = ptr.To(intstr.FromInt32(1))
-	case record.Limit == admission.LimitClosed, besideRook:
+	case record.Limit == admission.LimitClosed, !g.Spec.Sealable():
 		pdb.Spec.MaxUnavailable = ptr.To(intstr.FromInt32(0))
 	default:
 		pdb.Spec.MinAvailable = ptr.To(intstr.FromInt32(math.MaxInt32))
