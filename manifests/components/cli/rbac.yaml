@@ -21,7 +21,7 @@ rules:
     verbs: [get, list]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [bulkhead-config, bulkhead-config-state]
+    resourceNames: [bulkhead-config, bulkhead-config-state, rook-ceph-mon-endpoints]
     verbs: [get]
   - apiGroups: [ceph.rook.io]
     resources: [cephclusters]

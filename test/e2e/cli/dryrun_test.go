@@ -1,0 +1,88 @@
+package cli_test
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+// sent lists all that a user has asked but reads: leases, Events and server-side dry runs too.
+func sent(t *testing.T, user string, since lab.Mark) []lab.Request {
+	t.Helper()
+	requests := cluster.Requests(t, user, since)
+	if len(requests) == 0 {
+		t.Fatalf("the audit log has nothing from %s, so it proves nothing", user)
+	}
+	return slices.DeleteFunc(requests, func(r lab.Request) bool { return slices.Contains([]string{"get", "list", "watch"}, r.Verb) })
+}
+
+func TestADryRunWritesNothing(t *testing.T) {
+	// One store has its budget from a real run. The other is new, so all its objects are imaginary.
+	old, fresh := newStore(t, "old"), newStore(t, "fresh")
+	old.guard(t, byZone)
+	wet := cluster.RunController(t, "--leader-elect=false")
+	old.awaitPhase(t, api.Idle)
+	old.awaitCanaries(t)
+	wet.Stop(t)
+	fresh.guard(t, byZone)
+
+	mark, metrics := cluster.Mark(t), freeAddress(t)
+	dry := cluster.RunController(t, "--dry-run", "--resync-period=1s", "--metrics-bind-address="+metrics).WaitReady(t)
+	would := func(verb, kind, namespace, name string) string {
+		return fmt.Sprintf(`"Would %s".* kind="%s" object="%s/%s.*diff=<\n(\t.*\n)*`, verb, kind, namespace, name)
+	}
+	awaitOutput(t, dry.Process,
+		would("create", "PodDisruptionBudget", fresh.namespace, "db")+`\t\+  maxUnavailable: 0`,
+		would("create", "Deployment", lab.SystemNamespace, ""),
+		would("update", "DrainGuard", fresh.namespace, "db")+`\t\+  phase: Idle`)
+
+	for _, s := range []store{old, fresh} {
+		cluster.Kubectl(t, "annotate", "node", s.nodes[0], api.DrainAnnotation+"=true")
+		awaitOutput(t, dry.Process,
+			would("update", "Pod", s.namespace, "db-0")+`\t\+    bulkhead.dev/pod: `,
+			`"Would record an Event".* object="`+s.namespace+`/db" reason="DrainAdmitted"`)
+	}
+	awaitOutput(t, dry.Process,
+		would("update", "PodDisruptionBudget", old.namespace, "db")+`\t\+ +member: db-0\n(\t.*\n)*\t\+ +operator: NotIn`,
+		would("update", "DrainGuard", old.namespace, "db")+`\t-  phase: Idle\n(\t.*\n)*\t\+  phase: Draining`)
+	cluster.Apply(t, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: bulkhead-config, namespace: bulkhead-system}, data: {BULKHEAD_CANARIES: 'false'}}")
+	awaitOutput(t, dry.Process, would("delete", "Deployment", lab.SystemNamespace, ""), would("(create|update)", "ConfigMap", lab.SystemNamespace, "bulkhead-config-state"))
+
+	// Each resync asks for every change again. None may be logged again, or wake the planner.
+	passes := func() (n int) {
+		page := awaitPage(t, "http://"+metrics+"/metrics")
+		_, _ = fmt.Sscan(regexp.MustCompile(`workqueue_adds_total\{name="pdb"\} (\d+)`).FindStringSubmatch(page)[1], &n)
+		return n
+	}
+	before, began := passes(), time.Now()
+	lab.Consistently(t, "the log", 2500*time.Millisecond, func() error { return repeats(dry.Log()) })
+	if rate := float64(passes()-before) / time.Since(began).Seconds(); rate == 0 || rate > 30 {
+		t.Errorf("the planner ran %.0f times a second; want only the resyncs", rate)
+	}
+	if fault := regexp.MustCompile(`(?m)^E\d{4} .*`).FindString(dry.Log()); fault != "" {
+		t.Errorf("it logged %s", fault)
+	}
+	dry.Stop(t)
+	if writes := sent(t, lab.ControllerUser, mark); len(writes) > 0 {
+		t.Errorf("it sent %v", writes)
+	}
+	cluster.Kubectl(t, "-n", lab.SystemNamespace, "delete", "configmap", "bulkhead-config")
+}
+
+func repeats(log string) error {
+	seen := map[string]bool{}
+	for _, entry := range regexp.MustCompile(`(?m)^[IWE]\d{4} .*?\] `).Split(log, -1) {
+		if strings.HasPrefix(entry, `"Would `) && seen[entry] {
+			return errors.New("it repeats " + entry)
+		}
+		seen[entry] = true
+	}
+	return nil
+}
