@@ -107,7 +107,7 @@ func TestHelpHasExamplesAndTheManualEveryFlag(t *testing.T) {
 			t.Errorf("help %s differs:\n%s", name, cmp.Diff(help, other))
 		}
 		for word := range strings.FieldsSeq(help) {
-			if strings.HasPrefix(word, "--") && !strings.Contains(string(manual), word) {
+			if strings.HasPrefix(word, "--") && !strings.Contains(string(manual), strings.TrimRight(word, ",.;")) {
 				t.Errorf("docs/cli.md lacks %s of %s", word, name)
 			}
 		}
