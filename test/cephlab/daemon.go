@@ -26,6 +26,7 @@ func (d Daemon) String() string { return d.Type + "." + d.ID }
 type process struct {
 	cmd    *exec.Cmd
 	exited chan struct{}
+	ending bool
 }
 
 // Start runs a daemon, unless it runs already. It does not wait for it to join.
@@ -41,7 +42,7 @@ func (c *Cluster) Start(d Daemon) error {
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", d, err)
 	}
-	p := &process{cmd, make(chan struct{})}
+	p := &process{cmd: cmd, exited: make(chan struct{})}
 	c.running[d] = p
 	go func() {
 		_ = cmd.Wait() // Daemons end by signal.
@@ -53,17 +54,18 @@ func (c *Cluster) Start(d Daemon) error {
 	return nil
 }
 
-// Stop ends a daemon as a kubelet would, and waits for it to exit.
-func (c *Cluster) Stop(d Daemon) { <-c.signal(d, syscall.SIGTERM) }
+// Terminate ends a daemon as a kubelet would. The channel is closed once it has exited.
+func (c *Cluster) Terminate(d Daemon) <-chan struct{} { return c.signal(d, syscall.SIGTERM) }
 
 // Kill ends a daemon with no chance to tell the others.
 func (c *Cluster) Kill(d Daemon) { <-c.signal(d, syscall.SIGKILL) }
 
-// Freeze suspends a daemon: its sockets stay open and nothing answers.
-func (c *Cluster) Freeze(d Daemon) { c.signal(d, syscall.SIGSTOP) }
-
-// Thaw undoes Freeze.
-func (c *Cluster) Thaw(d Daemon) { c.signal(d, syscall.SIGCONT) }
+// Serves tells whether a daemon runs, and has not been told to end.
+func (c *Cluster) Serves(d Daemon) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.running[d] != nil && !c.running[d].ending
+}
 
 // signal returns a channel that is closed once the daemon does not run.
 func (c *Cluster) signal(d Daemon, sig syscall.Signal) <-chan struct{} {
@@ -75,6 +77,7 @@ func (c *Cluster) signal(d Daemon, sig syscall.Signal) <-chan struct{} {
 		close(exited)
 		return exited
 	}
+	p.ending = true
 	_ = p.cmd.Process.Signal(sig) // It fails only if the daemon has just exited.
 	return p.exited
 }

@@ -1,0 +1,143 @@
+//go:build system
+
+package ceph_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"bulkhead.dev/bulkhead/test/cephlab"
+	"bulkhead.dev/bulkhead/test/cephsim"
+	"bulkhead.dev/bulkhead/test/lab"
+	"bulkhead.dev/bulkhead/test/rooklab"
+)
+
+const daemonsOnAHost = 3
+
+// The scenarios share a cluster, and each leaves it whole.
+func TestRealCeph(t *testing.T) {
+	s := start(t)
+	_ = t.Run("the model answers in Ceph's formats", s.testModel) &&
+		t.Run("a rolling drain", s.testRollingDrain) &&
+		t.Run("three drains at once", s.testDrainsAtOnce) &&
+		t.Run("a dead mgr, then degraded PGs behind Ready pods", s.testHiddenDamage)
+}
+
+func (s *site) testRollingDrain(t *testing.T) {
+	for _, host := range rooklab.Hosts {
+		s.Lab.QuickDrain(t, s.Node(host)).Wait(t)
+		s.awaitNoout(t, host)
+		must(t, s.ceph.Write(t.Context(), 8)) // I/O goes on, and the host has something to catch up on
+		s.bringBack(t, host)
+	}
+	s.awaitRest(t)
+	s.verdict(t, 3*daemonsOnAHost)
+}
+
+func (s *site) testDrainsAtOnce(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), 3*lab.Patience)
+	defer cancel()
+	if stuck := s.drainAtOnce(ctx, t); len(stuck) > 0 {
+		t.Fatalf("the drains of %q never ended", stuck)
+	}
+	s.awaitRest(t)
+	s.verdict(t, 3*daemonsOnAHost)
+}
+
+func (s *site) run(t *testing.T, args ...string) []byte {
+	t.Helper()
+	out, err := s.ceph.Ceph(t.Context(), args...)
+	must(t, err)
+	return out
+}
+
+func (s *site) statusIsClean(t *testing.T) error {
+	var status struct {
+		PGMap struct {
+			States []struct {
+				Name string `json:"state_name"`
+			} `json:"pgs_by_state"`
+		} `json:"pgmap"`
+	}
+	must(t, json.Unmarshal(s.run(t, "status", "-f", "json"), &status))
+	if states := status.PGMap.States; len(states) != 1 || states[0].Name != "active+clean" {
+		return fmt.Errorf("the PGs are %v", states)
+	}
+	return nil
+}
+
+// Host a misses writes and may not recover them, while its pods stay as they are.
+func (s *site) testHiddenDamage(t *testing.T) {
+	lab.Eventually(t, "ceph status to be clean", func() error { return s.statusIsClean(t) })
+	s.run(t, "osd", "set", "norecover")
+	s.ceph.Kill(cephlab.Mgr)
+	s.ceph.Kill(cephlab.OSD(0))
+	must(t, s.ceph.Write(t.Context(), 32))
+	must(t, s.ceph.Start(cephlab.OSD(0)))
+	lab.Eventually(t, "osd.0 to be back, and behind", func() error {
+		truth := s.ceph.Truth()
+		for _, pg := range truth.PGs {
+			if strings.Contains(pg.State, "degraded") && slices.Contains(pg.Acting, 0) && len(truth.ActiveOSDs) == cephlab.OSDs {
+				return nil
+			}
+		}
+		return fmt.Errorf("%+v", truth)
+	})
+	if err := s.statusIsClean(t); err != nil {
+		t.Fatalf("ceph status shows no false clean, so this proves nothing: %v", err)
+	}
+
+	drain := s.Lab.QuickDrain(t, s.Node("b"))
+	s.AwaitWaiting(t, rooklab.OSDGuard, "b", "no mgr is running")
+	must(t, s.ceph.Start(cephlab.Mgr))
+	s.AwaitWaiting(t, rooklab.OSDGuard, "b", "PGs are not clean (degraded")
+	s.Lab.WaitPodsReady(t, s.Namespace, "app=rook-ceph-osd", cephlab.OSDs)
+	s.awaitNoout(t)
+
+	s.run(t, "osd", "unset", "norecover")
+	drain.Wait(t)
+	s.verdict(t, daemonsOnAHost)
+	s.Lab.Uncordon(t, s.Node("b"))
+}
+
+func (s *site) testModel(t *testing.T) {
+	model := cephsim.New()
+	for _, command := range []string{
+		"quorum_status", "tell mon.a mon_status", "osd dump", "osd tree", "osd crush rule dump", "osd ok-to-stop 0 1", "pg stat", "pg dump pgs",
+	} {
+		args := strings.Fields(command + " -f json")
+		var modelled, actual any
+		must(t, json.Unmarshal([]byte(model.Run(args).Stdout), &modelled))
+		must(t, json.Unmarshal(s.run(t, args...), &actual))
+		if !fitsIn(modelled, actual) {
+			t.Errorf("ceph %s: the model's\n%v\nhas fields that are not in Ceph's\n%v", command, modelled, actual)
+		}
+	}
+}
+
+// fitsIn tells whether each field of some JSON occurs in other JSON, with the same type.
+func fitsIn(part, whole any) bool {
+	if part == nil || reflect.TypeOf(part) != reflect.TypeOf(whole) {
+		return part == nil
+	}
+	switch part := part.(type) {
+	case map[string]any:
+		for key, value := range part {
+			if !fitsIn(value, whole.(map[string]any)[key]) {
+				return false
+			}
+		}
+	case []any:
+		for _, item := range part {
+			if !slices.ContainsFunc(whole.([]any), func(other any) bool { return fitsIn(item, other) }) {
+				return false
+			}
+		}
+	}
+	return true
+}

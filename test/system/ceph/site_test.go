@@ -1,0 +1,208 @@
+//go:build system
+
+// Package ceph_test drains nodes whose pods start and stop real Ceph daemons.
+package ceph_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+
+	"bulkhead.dev/bulkhead/test/cephlab"
+	"bulkhead.dev/bulkhead/test/lab"
+	"bulkhead.dev/bulkhead/test/rooklab"
+)
+
+// The wrapper keeps a file for each flag that Ceph has confirmed, so that the
+// judge need not ask mons that may be holding an election.
+const wrapper = `#!/bin/sh
+dir=$(dirname "$0")
+[ "$2" = unset-group ] && rm -f "$dir/noout-$4"
+"$dir/real-ceph" "$@" || exit
+[ "$2" = set-group ] && : >"$dir/noout-$4"
+exit 0
+`
+
+// site is a control plane, a Ceph cluster and the controller.
+type site struct {
+	rooklab.Rook
+	ceph *cephlab.Cluster
+	dir  string
+
+	// mu makes one judgement and its stop a single step.
+	mu         sync.Mutex
+	judging    bool
+	stops      int
+	violations []string
+}
+
+func start(t testing.TB) *site {
+	if err := cephlab.Installed(); err != nil && os.Getenv("CI") == "" {
+		t.Skip(err)
+	}
+	s := &site{dir: t.TempDir()}
+	started := make(chan error, 1)
+	go func() {
+		var err error
+		s.ceph, err = cephlab.Start(t.Context())
+		started <- err
+	}()
+	await := sync.OnceValue(func() error { return <-started })
+	t.Cleanup(func() {
+		if await() == nil {
+			must(t, s.ceph.Close())
+		}
+	})
+	s.Lab = lab.Start(t, lab.Options{})
+	s.Lab.Apply(t, rooklab.CRDs())
+	s.Lab.Install(t)
+	s.Namespace = s.Lab.Namespace(t, "rook")
+	must(t, await())
+
+	command := filepath.Join(s.dir, "ceph")
+	must(t, os.WriteFile(command, []byte(wrapper), 0o700))
+	must(t, os.Symlink(s.ceph.Command(), filepath.Join(s.dir, "real-ceph")))
+	must(t, os.Symlink(s.ceph.Conf(), filepath.Join(s.dir, "ceph.conf")))
+	s.Lab.RunController(t, "--ceph-command="+command, "--leader-elect=false", "-v=4")
+	s.Deploy(t, s.setRunning)
+	s.Create(t, "CephCluster", rooklab.HandedOver)
+	s.awaitRest(t)
+	s.setJudging(true)
+	t.Cleanup(func() { s.setJudging(false) })
+	return s
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (s *site) setJudging(on bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.judging = on
+}
+
+func (s *site) setRunning(kind, id string, running bool) {
+	daemon := cephlab.Daemon{Type: kind, ID: id}
+	s.mu.Lock()
+	if running {
+		defer s.mu.Unlock()
+		if err := s.ceph.Start(daemon); err != nil {
+			s.violations = append(s.violations, err.Error())
+		}
+		return
+	}
+	if s.judging {
+		s.stops++
+		if fault := s.judge(daemon); fault != "" {
+			s.violations = append(s.violations, fmt.Sprintf("%s was evicted %s", daemon, fault))
+		}
+	}
+	stopped := s.ceph.Terminate(daemon)
+	s.mu.Unlock()
+	<-stopped
+}
+
+// judge asks the daemons themselves whether one of them can be spared now.
+func (s *site) judge(daemon cephlab.Daemon) string {
+	truth := s.ceph.Truth()
+	if daemon.Type == "mon" {
+		if others := slices.DeleteFunc(truth.Quorum, func(id string) bool { return id == daemon.ID }); len(others) < 2 {
+			return fmt.Sprintf("while only mons %v were in quorum", others)
+		}
+		return ""
+	}
+	n, _ := strconv.Atoi(daemon.ID) // the lab named it
+	host := cephlab.HostOf(n)
+	if _, err := os.Stat(filepath.Join(s.dir, "noout-"+host)); err != nil {
+		return "before noout was set"
+	}
+	if !s.ceph.Serves(cephlab.OSD(n ^ 1)) {
+		// The other OSD of the host has gone first, and was judged by the PGs.
+		if others := slices.DeleteFunc(truth.ActiveOSDs, func(n int) bool { return cephlab.HostOf(n) == host }); len(others) < cephlab.OSDs-2 {
+			return fmt.Sprintf("while of the other hosts' OSDs only %v were up", others)
+		}
+	} else if len(truth.ActiveOSDs) < cephlab.OSDs || !truth.Clean() {
+		return fmt.Sprintf("while the data was not whole: %+v", truth)
+	}
+	return ""
+}
+
+// verdict fails t on any early eviction, and unless that many daemons have stopped since the last verdict.
+func (s *site) verdict(t testing.TB, stops int) {
+	t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, violation := range s.violations {
+		t.Error(violation)
+	}
+	if s.stops != stops {
+		t.Errorf("%d daemons stopped with their pods, want %d", s.stops, stops)
+	}
+	s.stops, s.violations = 0, nil
+}
+
+func (s *site) awaitRest(t testing.TB) {
+	t.Helper()
+	must(t, s.ceph.AwaitWhole(t.Context()))
+	s.AwaitRest(t)
+	s.awaitNoout(t)
+	lab.Eventually(t, "the mons' budget to open", func() error {
+		if b := s.Budgets(t)[rooklab.MonGuard]; b.Status.DisruptionsAllowed != 1 {
+			return fmt.Errorf("it is %v", b.Spec)
+		}
+		return nil
+	})
+}
+
+func (s *site) awaitNoout(t testing.TB, want ...string) {
+	t.Helper()
+	lab.Eventually(t, fmt.Sprintf("noout on %q", want), func() error {
+		got, err := s.ceph.Noout(t.Context())
+		if err == nil && !slices.Equal(got, want) {
+			err = fmt.Errorf("it is on %q", got)
+		}
+		return err
+	})
+}
+
+func (s *site) bringBack(t testing.TB, host string) {
+	t.Helper()
+	s.Lab.Uncordon(t, s.Node(host))
+	s.Lab.WaitPodsReady(t, s.Namespace, rooklab.Daemons, 9)
+}
+
+// drainAtOnce starts kubectl drain on every host, and uncordons each as soon as
+// it is drained. It returns the hosts whose drains have not ended when ctx does.
+func (s *site) drainAtOnce(ctx context.Context, t testing.TB) (stuck []string) {
+	t.Helper()
+	ended, drains := make(chan string, len(rooklab.Hosts)), map[string]*lab.Drain{}
+	for _, host := range rooklab.Hosts {
+		drain := s.Lab.Drain(t, s.Node(host))
+		drains[host] = drain
+		go func() { <-drain.Done(); ended <- host }()
+	}
+	for stuck = slices.Clone(rooklab.Hosts); len(stuck) > 0; {
+		select {
+		case host := <-ended:
+			drains[host].Wait(t)
+			s.Lab.Uncordon(t, s.Node(host))
+			stuck = slices.DeleteFunc(stuck, func(other string) bool { return other == host })
+		case <-ctx.Done():
+			for _, host := range stuck {
+				drains[host].Cancel()
+				s.Lab.Uncordon(t, s.Node(host))
+			}
+			return stuck
+		}
+	}
+	return nil
+}
