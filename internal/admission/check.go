@@ -51,18 +51,22 @@ func newCheck(g *guard) check {
 		c.dirty[m.Place] = true
 	}
 
-	g.next.Passed = g.prior.Passed
+	// After a handover or a change of domain in the middle of a drain, there is no pass
+	// to compare with. A store that vets each departure can then tell what else is amiss.
+	if !c.vetted || !g.termsChanged {
+		g.next.Passed = g.prior.Passed
+	}
 	if c.passes() {
 		// A place with a member down keeps its old stamp: it has to pass again when whole.
 		for place := range c.dirty {
 			delete(stamps, place)
-			if old, ok := g.prior.Passed[place]; ok {
+			if old, ok := g.next.Passed[place]; ok {
 				stamps[place] = old
 			}
 		}
 		g.next.Passed = stamps
-	} else {
-		c.markChanged(g.prior.Passed, stamps)
+	} else if !c.vetted || len(g.next.Passed) > 0 || len(g.down) == 0 {
+		c.markChanged(g.next.Passed, stamps)
 	}
 	return c
 }
