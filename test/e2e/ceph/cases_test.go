@@ -162,7 +162,10 @@ func TestTheDomainFollowsTheCRUSHRules(t *testing.T) {
 	})
 	s.patchCluster("spec: {disruptionManagement: {osdMaintenanceTimeout: 20}}") // spares the wait for the next survey
 	s.awaitLevel("host")
-	s.awaitNoout("a")
+	s.expectRefused("osd=2")
+	s.awaitNoout("zone-a")
+	s.uncordon("a")
+	s.awaitNoout()
 }
 
 // rook#15866

@@ -3,6 +3,7 @@
 package ceph_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/ceph"
 	"bulkhead.dev/bulkhead/test/cephsim"
 	"bulkhead.dev/bulkhead/test/lab"
 	"bulkhead.dev/bulkhead/test/rooklab"
@@ -65,6 +67,11 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	namespace := cluster.Namespace(t, "rook")
+	t.Cleanup(func() { // or its checks would go on, at the cost of the other tests
+		if err := cluster.Dynamic.Resource(ceph.Clusters).Namespace(namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+			t.Error(err)
+		}
+	})
 	return &site{Rook: rooklab.Rook{Lab: cluster, Namespace: namespace}, t: t, sim: server.Cluster(namespace)}
 }
 
