@@ -187,7 +187,7 @@ func (r *checkReport) addGuard(out *admission.Outcome) {
 	}
 	// With no budget the guard holds nothing back, but neither does it vouch for the drain.
 	ready := meta.FindStatusCondition(out.Status.Conditions, api.ConditionReady)
-	if out.Status.Phase == api.Idle {
+	if ready.Reason == "NoBudget" { // a quorum of 1 or 2, whose outage its author accepts
 		r.Notes = append(r.Notes, "guard "+g.Key()+": "+ready.Message)
 	} else {
 		r.Obstacles = append(r.Obstacles, obstacle{Guard: g.Key(), Reason: api.WaitBlocked, Message: ready.Message})

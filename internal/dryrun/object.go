@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/managedfields"
-	"k8s.io/client-go/applyconfigurations"
-	"k8s.io/client-go/kubernetes/scheme"
 )
 
 func decode(body []byte) (*unstructured.Unstructured, error) {
@@ -48,14 +46,15 @@ func patch(live *unstructured.Unstructured, kind types.PatchType, body []byte, o
 }
 
 // apply merges with the server's own code, so that a field that we have dropped shows as removed.
+// It has no schema, and so replaces a list whole.
 func apply(live *unstructured.Unstructured, body []byte, options url.Values) (*unstructured.Unstructured, error) {
 	wanted, err := decode(body)
 	if err != nil || live == nil {
 		return wanted, err
 	}
-	kind := live.GroupVersionKind()
-	manager, err := managedfields.NewDefaultFieldManager(applyconfigurations.NewTypeConverter(scheme.Scheme),
-		scheme.Scheme, scheme.Scheme, scheme.Scheme, kind, kind.GroupVersion(), "", nil)
+	kind, scheme := live.GroupVersionKind(), runtime.NewScheme()
+	scheme.AddKnownTypeWithName(kind, &unstructured.Unstructured{})
+	manager, err := managedfields.NewDefaultCRDFieldManager(managedfields.NewDeducedTypeConverter(), scheme, scheme, scheme, kind, kind.GroupVersion(), "", nil)
 	if err != nil {
 		return nil, err
 	}

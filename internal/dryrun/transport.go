@@ -11,11 +11,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,18 +44,22 @@ type target struct {
 	path, namespace, resource, name, subresource string
 }
 
-func parseTarget(path string) (target, bool) {
-	parts := resourcePath.FindStringSubmatch(path)
+func parseTarget(urlPath string) (target, bool) {
+	parts := resourcePath.FindStringSubmatch(urlPath)
 	if parts == nil {
 		return target{}, false
 	}
 	return target{parts[1], parts[2], parts[3], parts[4], parts[5]}, true
 }
 
-// changesNothing is true of the few POSTs that store nothing. Ceph is read by
-// exec, so which commands it runs is for kube.Env.DryRun to decide.
-func (t target) changesNothing() bool {
-	return t.resource == "pods" && t.subresource == "exec" || t.resource == "selfsubjectaccessreviews"
+func (t target) notFound() error {
+	return apierrors.NewNotFound(schema.GroupResource{Resource: t.resource}, t.name)
+}
+
+// isExec is true of the one POST that is sent. Ceph is read by exec, so which
+// commands it runs is for kube.Env.DryRun to decide.
+func (t target) isExec() bool {
+	return t.resource == "pods" && t.subresource == "exec"
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -61,7 +67,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return t.next.RoundTrip(request)
 	}
 	about, understood := parseTarget(request.URL.Path)
-	if about.changesNothing() {
+	if about.isExec() {
 		return t.next.RoundTrip(request)
 	}
 	var body []byte
@@ -93,12 +99,13 @@ func (t *transport) imitate(request *http.Request, about target, body []byte) (a
 	patchType := types.PatchType(request.Header.Get("Content-Type"))
 	if about.resource == "events" && request.Method == http.MethodPatch {
 		// The recorder is counting a repeat of an Event that was never stored.
-		return nil, apierrors.NewNotFound(schema.GroupResource{Resource: about.resource}, about.name)
+		return nil, about.notFound()
 	}
 	var live *unstructured.Unstructured
 	if request.Method != http.MethodPost {
-		live, err = t.read(request, about)
-		if err != nil && (patchType != types.ApplyPatchType || !apierrors.IsNotFound(err)) {
+		if live, err = t.read(request, about); patchType == types.ApplyPatchType && apierrors.IsNotFound(err) {
+			live = nil
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -120,31 +127,49 @@ func (t *transport) imitate(request *http.Request, about target, body []byte) (a
 	return after, nil
 }
 
-// read gets the object with the credentials of the write.
+// read returns the object that a write is for. A controller that works from a
+// cache may have the right to list it, and not to get it.
 func (t *transport) read(write *http.Request, about target) (*unstructured.Unstructured, error) {
-	address := url.URL{Scheme: write.URL.Scheme, Host: write.URL.Host, Path: about.path}
-	get, err := http.NewRequestWithContext(write.Context(), http.MethodGet, address.String(), nil)
-	if err != nil {
+	object, list := &unstructured.Unstructured{}, &unstructured.UnstructuredList{}
+	err := t.get(write, url.URL{Path: about.path}, object)
+	if !apierrors.IsForbidden(err) {
+		return object, err
+	}
+	query := url.Values{"fieldSelector": {fields.OneTermEqualSelector("metadata.name", about.name).String()}}
+	if t.get(write, url.URL{Path: path.Dir(about.path), RawQuery: query.Encode()}, list) != nil {
 		return nil, err
 	}
-	get.Header = write.Header.Clone()
-	get.Header.Del("Content-Type")
-	get.Header.Set("Accept", runtime.ContentTypeJSON)
-	response, err := t.next.RoundTrip(get)
+	if len(list.Items) == 0 {
+		return nil, about.notFound()
+	}
+	return &list.Items[0], nil
+}
+
+// get asks the server of a write, with its credentials.
+func (t *transport) get(write *http.Request, address url.URL, into json.Unmarshaler) error {
+	address.Scheme, address.Host = write.URL.Scheme, write.URL.Host
+	request, err := http.NewRequestWithContext(write.Context(), http.MethodGet, address.String(), nil)
 	if err != nil {
-		return nil, err
+		return err
+	}
+	request.Header = write.Header.Clone()
+	request.Header.Del("Content-Type")
+	request.Header.Set("Accept", runtime.ContentTypeJSON)
+	response, err := t.next.RoundTrip(request)
+	if err != nil {
+		return err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if response.StatusCode == http.StatusOK {
-		return decode(body)
+		return into.UnmarshalJSON(body)
 	}
 	status := metav1.Status{Status: metav1.StatusFailure, Code: int32(response.StatusCode), Message: response.Status}
 	_ = json.Unmarshal(body, &status) // a proxy's page leaves the above
-	return nil, &apierrors.StatusError{ErrStatus: status}
+	return &apierrors.StatusError{ErrStatus: status}
 }
 
 func respond(request *http.Request, code int, object runtime.Object) (*http.Response, error) {

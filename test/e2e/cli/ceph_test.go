@@ -2,15 +2,26 @@ package cli_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/test/cephsim"
-	"bulkhead.dev/bulkhead/test/lab"
 	"bulkhead.dev/bulkhead/test/rooklab"
 )
+
+func csiStandIn(kind string) string {
+	return fmt.Sprintf(`
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %[2]ss.csi.ceph.io}
+spec: {group: csi.ceph.io, scope: Namespaced, names: {kind: %[1]s, plural: %[2]ss},
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}
+`, kind, strings.ToLower(kind))
+}
 
 func TestCheckAndADryRunOnlyReadCeph(t *testing.T) {
 	server, err := cephsim.Serve(t.TempDir())
@@ -18,15 +29,16 @@ func TestCheckAndADryRunOnlyReadCeph(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = server.Close() })
-	rook := rooklab.Rook{Lab: cluster, Namespace: cluster.Namespace(t, "rook")}
+	rook := rooklab.Rook{Lab: cluster, Namespace: "rook-ceph"}
 	sim, ceph, node := server.Cluster(rook.Namespace), "--ceph-command="+server.Command, rook.Node("a")
 	rook.Deploy(t, sim.SetRunning)
 	rook.Create(t, "CephCluster", rooklab.HandedOver)
 	t.Cleanup(func() {
 		_, _ = cluster.TryKubectl(context.Background(), "", "-n", rook.Namespace, "delete", "cephclusters,drainguards", "--all")
 	})
-	controller := cluster.RunController(t, ceph, "--leader-elect=false")
+	controller := cluster.RunController(t, ceph, "--leader-elect=false", "--controllers=*,csi")
 	rook.AwaitRest(t)
+	controller.WaitLog(t, "rook-ceph.rbd.csi.ceph.com")
 	controller.Stop(t)
 	calls := len(sim.Calls())
 
@@ -35,13 +47,15 @@ func TestCheckAndADryRunOnlyReadCeph(t *testing.T) {
 	bulkhead(t, "check", node, viewer).want(t, 1, "note +the controller last found .*--ceph-command")
 
 	mark := cluster.Mark(t)
-	dry := cluster.RunController(t, ceph, "--dry-run")
+	dry := cluster.RunController(t, ceph, "--dry-run", "--controllers=*,csi")
+	cluster.Kubectl(t, "-n", rook.Namespace, "create", "configmap", "rook-ceph-operator-config",
+		"--from-literal=CSI_PLUGIN_PRIORITY_CLASSNAME=urgent", "--from-literal=ROOK_CSI_ENABLE_NFS=true")
+	awaitOutput(t, dry.Process,
+		would("update", "(Driver|OperatorConfig)", rook.Namespace, "")+`\t\+ +priorityClassName: urgent`,
+		would("create", "Driver", rook.Namespace, "rook-ceph.nfs"))
 	cluster.Kubectl(t, "annotate", "node", node, api.DrainAnnotation+"=true")
 	dry.WaitLog(t, "lets 0 and 1 leave node "+node)
-	dry.Stop(t)
-	if writes := sent(t, lab.ControllerUser, mark); len(writes) > 0 {
-		t.Errorf("the dry run sent %v", writes)
-	}
+	endDryRun(t, dry, mark)
 
 	// Every pod stays Ready: only Ceph knows.
 	sim.SetRunning("osd", "4", false)

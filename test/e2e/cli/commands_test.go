@@ -94,7 +94,7 @@ func testStuckUpgrade(t *testing.T, metrics string) {
 		t.Fatalf("check --wait ended while %s was down:\n%s", b, waiting.Log())
 	}
 	cluster.Uncordon(t, b)
-	result{out: waiting.Log(), code: waiting.Wait(t)}.want(t, 0)
+	result{code: waiting.Wait(t), out: waiting.Log()}.want(t, 0, "^Yes: ")
 	awaitOutput(t, watch, `(?s)Idle.*Draining.*Idle`)
 	if code := watch.Stop(t); code != 0 {
 		t.Errorf("status --watch ended with %d", code)

@@ -23,6 +23,40 @@ func sent(t *testing.T, user string, since lab.Mark) []lab.Request {
 	return slices.DeleteFunc(requests, func(r lab.Request) bool { return slices.Contains([]string{"get", "list", "watch"}, r.Verb) })
 }
 
+// would is the pattern of a logged change, up to any line of its diff.
+func would(verb, kind, namespace, name string) string {
+	return fmt.Sprintf(`"Would %s".* kind="%s" object="%s/%s.*diff=<\n(\t.*\n)*`, verb, kind, namespace, name)
+}
+
+func endDryRun(t *testing.T, dry *lab.Controller, began lab.Mark) {
+	t.Helper()
+	if fault := regexp.MustCompile(`(?m)^E\d{4} .*`).FindString(dry.Log()); fault != "" {
+		t.Errorf("the dry run logged %s", fault)
+	}
+	dry.Stop(t)
+	if writes := sent(t, lab.ControllerUser, began); len(writes) > 0 {
+		t.Errorf("the dry run sent %v", writes)
+	}
+}
+
+const devices = `
+apiVersion: openebs.io/v1alpha1
+kind: BlockDevice
+metadata: {name: free, namespace: openebs, labels: {kubernetes.io/hostname: h}}
+spec: {path: /dev/none-1, capacity: {storage: 1048576}, details: {deviceType: disk}, devlinks: [], nodeAttributes: {}}
+status: {claimState: Unclaimed, state: Active}
+---
+apiVersion: openebs.io/v1alpha1
+kind: BlockDevice
+metadata: {name: used, namespace: openebs, labels: {kubernetes.io/hostname: h}}
+spec: {path: /dev/none-2, capacity: {storage: 1048576}, details: {deviceType: disk}, devlinks: [], nodeAttributes: {}}
+status: {claimState: Released, state: Active}
+---
+apiVersion: openebs.io/v1alpha1
+kind: BlockDeviceClaim
+metadata: {name: data, namespace: openebs}
+spec: {resources: {requests: {storage: 1Mi}}}`
+
 func TestADryRunWritesNothing(t *testing.T) {
 	// One store has its budget from a real run. The other is new, so all its objects are imaginary.
 	old, fresh := newStore(t, "old"), newStore(t, "fresh")
@@ -32,13 +66,15 @@ func TestADryRunWritesNothing(t *testing.T) {
 	old.awaitCanaries(t)
 	wet.Stop(t)
 	fresh.guard(t, byZone)
+	cluster.Apply(t, devices)
 
 	mark, metrics := cluster.Mark(t), freeAddress(t)
-	dry := cluster.RunController(t, "--dry-run", "--resync-period=1s", "--metrics-bind-address="+metrics).WaitReady(t)
-	would := func(verb, kind, namespace, name string) string {
-		return fmt.Sprintf(`"Would %s".* kind="%s" object="%s/%s.*diff=<\n(\t.*\n)*`, verb, kind, namespace, name)
-	}
+	dry := cluster.RunControllerEnv(t, []string{"WATCH_NAMESPACE=openebs"}, "--dry-run", "--controllers=*,blockdevice,claim", "--image=bulkhead",
+		"--resync-period=1s", "--metrics-bind-address="+metrics).WaitReady(t)
 	awaitOutput(t, dry.Process,
+		would("update", "BlockDevice", "openebs", "free")+`\t\+  claimState: Claimed`,
+		would("update", "BlockDeviceClaim", "openebs", "data")+`\t\+  phase: Bound`,
+		would("update", "BlockDevice", "openebs", "used")+`\t\+ +bulkhead.dev/wipe`,
 		would("create", "PodDisruptionBudget", fresh.namespace, "db")+`\t\+  maxUnavailable: 0`,
 		would("create", "Deployment", lab.SystemNamespace, ""),
 		would("update", "DrainGuard", fresh.namespace, "db")+`\t\+  phase: Idle`)
@@ -55,6 +91,8 @@ func TestADryRunWritesNothing(t *testing.T) {
 	cluster.Apply(t, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: bulkhead-config, namespace: bulkhead-system}, data: {BULKHEAD_CANARIES: 'false'}}")
 	awaitOutput(t, dry.Process, would("delete", "Deployment", lab.SystemNamespace, ""), would("(create|update)", "ConfigMap", lab.SystemNamespace, "bulkhead-config-state"))
 
+	hold := background(t, "hold", fresh.namespace+"/db", "--reason=unheard")
+
 	// Each resync asks for every change again. None may be logged again, or wake the planner.
 	passes := func() (n int) {
 		page := awaitPage(t, "http://"+metrics+"/metrics")
@@ -66,13 +104,9 @@ func TestADryRunWritesNothing(t *testing.T) {
 	if rate := float64(passes()-before) / time.Since(began).Seconds(); rate == 0 || rate > 30 {
 		t.Errorf("the planner ran %.0f times a second; want only the resyncs", rate)
 	}
-	if fault := regexp.MustCompile(`(?m)^E\d{4} .*`).FindString(dry.Log()); fault != "" {
-		t.Errorf("it logged %s", fault)
-	}
-	dry.Stop(t)
-	if writes := sent(t, lab.ControllerUser, mark); len(writes) > 0 {
-		t.Errorf("it sent %v", writes)
-	}
+	result{code: hold.Wait(t), out: hold.Log()}.want(t, 0, "warning +no controller has acted")
+	endDryRun(t, dry, mark)
+	bulkhead(t, "status", "-A").want(t, 0, fresh.namespace+"/db  Unseen", "^Released devices\n  waiting +openebs/used, /dev/none-2 on h: no wipe by Bulkhead has begun\n\\z")
 	cluster.Kubectl(t, "-n", lab.SystemNamespace, "delete", "configmap", "bulkhead-config")
 }
 

@@ -37,8 +37,9 @@ func TestMain(m *testing.M) {
 		beforeInstall = map[string]result{
 			"controller": bulkhead(t, noServers...), "status": bulkhead(t, "status"), "check": bulkhead(t, "check", "a"),
 		}
-		cluster.Apply(t, rooklab.CRDs())
-		cluster.Install(t, "pod-proxy", "cli")
+		cluster.Apply(t, rooklab.CRDs()+csiStandIn("Driver")+csiStandIn("OperatorConfig"))
+		cluster.Kubectl(t, "create", "namespace", "rook-ceph")
+		cluster.Install(t, "pod-proxy", "cli", "csi", "devices", "devices-crds")
 	})
 }
 
