@@ -39,7 +39,6 @@ type cluster struct {
 func startCluster(t lab.TB) *cluster {
 	c := &cluster{Lab: lab.Start(t, lab.Options{}), data: &replicas{members: map[string]replica{}}}
 	c.Install(t, "pod-proxy") // the controller runs outside the cluster
-	c.RunController(t).WaitReady(t)
 	c.Kubectl(t, "create", "namespace", namespace)
 	for _, node := range store.Nodes {
 		c.AddNode(t, node, lab.Zone(zoneOf(node)))
@@ -51,6 +50,7 @@ func startCluster(t lab.TB) *cluster {
 }
 
 func (c *cluster) guard(t lab.TB) {
+	c.RunController(t).WaitReady(t)
 	c.Apply(t, guards)
 	c.WaitPodsReady(t, lab.SystemNamespace, api.NameLabel+"="+api.CanaryName, len(store.Nodes))
 	c.awaitRest(t)

@@ -19,7 +19,7 @@ const rebootTime = time.Second
 
 func main() {
 	stay := flag.Bool("lab", false, "drain nothing, and keep the cluster up until Ctrl-C")
-	unguarded := flag.Bool("unguarded", false, "leave out the guards, to see the demo's checks fail")
+	unguarded := flag.Bool("unguarded", false, "leave out Bulkhead, to see the demo's checks fail")
 	flag.Parse()
 	if flag.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "unexpected argument %q\n", flag.Arg(0))
