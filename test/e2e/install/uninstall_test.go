@@ -1,0 +1,86 @@
+package install
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+const guard = `
+apiVersion: bulkhead.dev/v1alpha1
+kind: DrainGuard
+metadata: {name: store, namespace: default}
+spec:
+  selector: {matchLabels: {app: store}}
+  failureDomain: {topologyKey: topology.kubernetes.io/zone}`
+
+const deviceAndWipe = `
+apiVersion: openebs.io/v1alpha1
+kind: BlockDevice
+metadata: {name: disk, namespace: openebs, finalizers: [example.com/theirs, openebs.io/bd-protection]}
+spec: {path: /dev/simulated, capacity: {storage: 1024}, devlinks: [], nodeAttributes: {}}
+status: {claimState: Released, state: Active}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: cleanup-disk, namespace: openebs, labels: {app.kubernetes.io/name: bulkhead-wipe}}
+spec:
+  template: {spec: {restartPolicy: Never, containers: [{name: wipe, image: simulated}]}}`
+
+// inventory names every object of the kinds that Bulkhead or its manifests make.
+func inventory(t *testing.T, l *lab.Lab) []string {
+	names := strings.Fields(l.Kubectl(t, "get", "--all-namespaces", "--output=name",
+		"namespaces,crd,clusterroles,clusterrolebindings,roles,rolebindings,serviceaccounts,deployments,services,jobs,configmaps,"+
+			"poddisruptionbudgets,validatingadmissionpolicies,validatingadmissionpolicybindings"))
+	// These hold the user's devices and claims, and must stay.
+	return slices.DeleteFunc(names, func(name string) bool { return strings.HasSuffix(name, ".openebs.io") })
+}
+
+// testUninstall removes Bulkhead in the middle of a turn and of a wipe, with a second drain waiting.
+func testUninstall(t *testing.T, l *lab.Lab, w lab.Workload, before []string) {
+	refused := func(want string) {
+		t.Helper()
+		if _, err := l.Make(t, "undeploy"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Fatalf("make undeploy gave %v, want a refusal with %q", err, want)
+		}
+	}
+	undeploy := func(option, wantFinalizers string) {
+		t.Helper()
+		if _, err := l.Make(t, "undeploy", option); err != nil {
+			t.Fatal(err)
+		}
+		if got := l.Kubectl(t, "-n", "openebs", "get", "blockdevice/disk", "--output=jsonpath={.metadata.finalizers[*]}"); got != wantFinalizers {
+			t.Errorf("after %s the device's finalizers are %q, want %q", option, got, wantFinalizers)
+		}
+	}
+	l.Apply(t, deviceAndWipe)
+	refused("being wiped by the Jobs openebs/cleanup-disk")
+
+	controller := l.RunController(t).WaitReady(t)
+	l.Apply(t, guard)
+	l.WaitPodsReady(t, lab.SystemNamespace, api.NameLabel+"="+api.CanaryName, len(w.Nodes))
+	l.QuickDrain(t, w.Nodes[0]).Wait(t) // under the confining policy
+	waiting := l.QuickDrain(t, w.Nodes[1])
+	l.Kubectl(t, "wait", "drainguard/store", "--for=jsonpath={.status.queued}=1", "--timeout=2m")
+	l.Kubectl(t, "label", "pod", "store-2", api.PodLabel+"=left-from-a-turn")
+	controller.Stop(t) // an uninstall must not need it
+	refused("drains wait for default/store")
+	if waiting.Finished() {
+		t.Fatal("the refused uninstall let the second drain through")
+	}
+
+	undeploy("FORCE=True", "example.com/theirs openebs.io/bd-protection")
+	waiting.Wait(t)
+	if diff := cmp.Diff(before, inventory(t, l)); diff != "" {
+		t.Errorf("the cluster differs (-before the install +after the uninstall):\n%s", diff)
+	}
+	if labelled := l.Pods(t, "", api.PodLabel); len(labelled) > 0 {
+		t.Errorf("%s keeps our label", labelled[0].Name)
+	}
+	undeploy("DROP_FINALIZERS=true", "example.com/theirs")
+}
