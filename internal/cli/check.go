@@ -103,15 +103,18 @@ func (c *call) check(ctx context.Context, node string, wait bool, timeout time.D
 		return nil, err
 	}
 	c.findOwnNamespace(ctx)
-	trial, stop, err := c.startTrial(ctx, node)
+	trial, err := c.startTrial(ctx, node)
 	if err != nil {
 		return nil, err
 	}
-	defer stop()
+	defer trial.stop()
 
 	var told string
 	for first := true; ; first = false {
 		answer, err := trial.run(ctx)
+		if err == nil && answer.Allowed && !first {
+			answer, err = c.confirm(ctx, node)
+		}
 		// Once it has worked, an API server that is away is waited for.
 		final := err != nil && (first || apierrors.IsForbidden(err) || errors.Is(err, errNoSuchNode))
 		delay := checkInterval
@@ -135,6 +138,16 @@ func (c *call) check(ctx context.Context, node string, wait bool, timeout time.D
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// confirm asks again with new caches: old ones may have lost their watch and missed a failure.
+func (c *call) confirm(ctx context.Context, node string) (*checkReport, error) {
+	trial, err := c.startTrial(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	defer trial.stop()
+	return trial.run(ctx)
 }
 
 func (o obstacle) String() string {

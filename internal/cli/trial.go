@@ -36,29 +36,30 @@ type trial struct {
 	node   string
 	caches *informers.Drains
 	checks health.Checks
+	stop   context.CancelFunc
 }
 
 // startTrial fills the same caches that the controller plans from.
-func (c *call) startTrial(ctx context.Context, node string) (_ *trial, stop func(), err error) {
-	env := &c.env
+func (c *call) startTrial(ctx context.Context, node string) (_ *trial, err error) {
+	env := c.env
 	env.DryRun, env.Settings = true, settings.NewStore()
-	t := &trial{env: env, node: node, checks: health.Checks{Ceph: ceph.New(env)}}
-	if t.checks.HTTP, err = health.NewHTTP(env); err != nil {
-		return nil, nil, err
+	t := &trial{env: &env, node: node, checks: health.Checks{Ceph: ceph.New(&env)}}
+	if t.checks.HTTP, err = health.NewHTTP(t.env); err != nil {
+		return nil, err
 	}
 	filling, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("the cluster could not be read within %s", readTimeout))
 	defer cancel()
-	if t.caches, err = informers.NewDrains(filling, env); err != nil {
-		return nil, nil, err
+	if t.caches, err = informers.NewDrains(filling, t.env); err != nil {
+		return nil, err
 	}
 	filling, fail := context.WithCancelCause(filling)
-	watching, stop := context.WithCancel(ctx)
-	go func() { fail(t.caches.Run(watching)) }()
+	ctx, t.stop = context.WithCancel(ctx)
+	go func() { fail(t.caches.Run(ctx)) }()
 	if t.caches.Wait(filling) != nil {
-		stop()
-		return nil, nil, context.Cause(filling)
+		t.stop()
+		return nil, context.Cause(filling)
 	}
-	return t, stop, nil
+	return t, nil
 }
 
 func (t *trial) run(ctx context.Context) (*checkReport, error) {
@@ -74,7 +75,6 @@ func (t *trial) run(ctx context.Context) (*checkReport, error) {
 		return nil, err
 	}
 	r := judgePlan(s, plan, t.node)
-	// These reads are live, so an answer never rests on caches that have lost the server.
 	pods, budgets, err := t.readEvictions(ctx)
 	if err != nil {
 		return nil, err
