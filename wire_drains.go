@@ -11,12 +11,8 @@ import (
 	"bulkhead.dev/bulkhead/controllers/pdb"
 	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/health"
-	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/metrics"
 )
-
-// newCephCheck makes the check for guards with health.ceph.
-var newCephCheck func(env *kube.Env) health.Check
 
 func init() {
 	controllers["pdb"] = controller{build: buildPDB}
@@ -32,9 +28,7 @@ func buildPDB(ctx context.Context, w *wiring) (runner, error) {
 	if options.Checks.HTTP, err = health.NewHTTP(w.env); err != nil {
 		return nil, err
 	}
-	if newCephCheck != nil {
-		options.Checks.Ceph = newCephCheck(w.env)
-	}
+	options.Checks.Ceph = w.cephClient()
 	guards := metrics.NewGuards(time.Now)
 	prometheus.MustRegister(guards)
 	options.Checks, options.Observe = metrics.Checks(options.Checks), guards.Observe

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/ceph"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
@@ -35,7 +36,9 @@ type wiring struct {
 	// chosen are the names of the controllers that will run.
 	chosen  []string
 	runners []runner
-	drains  *informers.Drains
+	// Shared by several controllers, and made when the first one asks.
+	ceph   *ceph.Client
+	drains *informers.Drains
 }
 
 func build(ctx context.Context, env *kube.Env, chosen []string) ([]runner, error) {

@@ -73,6 +73,8 @@ func newer(a, b string) bool {
 }
 
 func (c *cluster) Refresh(ctx context.Context, g *admission.Guard) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
 	// A hold must count from when it was accepted, not from when the cache has it.
 	guard, err := c.env.Metadata.Resource(api.DrainGuards).Namespace(g.Namespace).Get(ctx, g.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && (guard.UID != g.UID || guard.Generation != g.Generation) {
@@ -103,6 +105,8 @@ func (c *cluster) Refresh(ctx context.Context, g *admission.Guard) error {
 }
 
 func (c *cluster) Label(ctx context.Context, g *admission.Guard, pods []*admission.Pod) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
 	errs := make([]error, len(pods))
 	workqueue.ParallelizeUntil(ctx, labelsAtOnce, len(pods), func(i int) {
 		// A patch that names another UID than the pod's is refused, so a namesake is never labelled.
@@ -123,6 +127,8 @@ func wrongUID(err error) bool {
 }
 
 func (c *cluster) Write(ctx context.Context, g *admission.Guard, record *admission.Record) (*admission.Budget, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
 	live := c.live[g.UID]
 	var w write
 	var err error

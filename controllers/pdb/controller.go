@@ -21,8 +21,9 @@ const (
 	// everything is the queue's one key: a node is admitted across all guards at once.
 	everything = "all guards"
 	maxBackoff = 2 * time.Second
-	// passTimeout keeps a request that is never answered from stopping the planner.
-	passTimeout = 30 * time.Second
+	// stepTimeout keeps a request that is never answered from stopping the planner.
+	// A pass has no limit as a whole: one over a thousand guards would never end.
+	stepTimeout = 15 * time.Second
 )
 
 // Options are what the wiring decides.
@@ -72,8 +73,6 @@ func (c *Controller) Run(ctx context.Context) error {
 }
 
 func (c *Controller) sync(ctx context.Context, _ string) error {
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
-	defer cancel()
 	s := c.caches.Snapshot()
 	s.Settings.Canaries = s.Settings.Canaries && !c.options.NoCanaries
 	c.cluster.begin(s)
@@ -83,6 +82,9 @@ func (c *Controller) sync(ctx context.Context, _ string) error {
 	}
 
 	plan, err := c.committer.Commit(ctx, s)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
 
 	c.checks.Ask(plan)
 	for _, out := range plan.Guards {

@@ -86,7 +86,7 @@ func (w *statusWriter) sync(ctx context.Context, uid types.UID) error {
 	if err != nil {
 		return fmt.Errorf("encode the status of guard %s/%s: %w", wanted.namespace, wanted.name, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, uid, status)
 	guard, err := w.env.Dynamic.Resource(api.DrainGuards).Namespace(wanted.namespace).

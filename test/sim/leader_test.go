@@ -289,9 +289,25 @@ func (l *leader) beginCheck(i int) {
 	}
 	found := admission.Finding{Passed: !slices.ContainsFunc(s.wanted(), func(m *member) bool { return m.up() && m.behind || s.strict && !m.up() })}
 	for _, departure := range v.question.Candidates {
-		found.Verdicts = append(found.Verdicts, admission.Verdict{Members: departure.Members})
+		found.Verdicts = append(found.Verdicts, admission.Verdict{Members: departure.Members, Refusal: l.vet(s, departure)})
 	}
 	v.running = &admission.Evidence{Finding: found, Fingerprint: v.question.Fingerprint, Candidates: v.question.Candidates, Began: l.now}
+}
+
+// vet is a store's own word, as Ceph gives it: a member that is catching up cannot stand in for another.
+func (w *world) vet(s *store, departure admission.Departure) (refusal string) {
+	var zones []string
+	for _, m := range s.wanted() {
+		if m.up() && (m.behind || slices.Contains(departure.Members, m.id)) {
+			zones = append(zones, w.node(m.pod.Node).zone)
+		} else if !m.up() && s.guard.Spec.Quorum != nil {
+			zones = append(zones, "")
+		}
+	}
+	if s.guard.Spec.Health.Ceph != nil && !s.affordable(zones) {
+		return "data would be unavailable"
+	}
+	return ""
 }
 
 func (l *leader) endCheck(i int) {
