@@ -98,7 +98,7 @@ func TestSerialOfAPartitionIsItsDisks(t *testing.T) {
 	}
 	defer file.Close()
 	write(t, dir+"/sda/dev", "none\n") // the machine's own udev has no such device
-	for serial, matches := range map[string]bool{" wd 1234 ": true, "WD_1234": true, "WD_123": false} {
+	for serial, matches := range map[string]bool{"wd  1234": true, "WD_1234": true, "WD_123": false} {
 		if err := (&target{file: file, size: 1, block: partition}).matches(Request{Serial: serial}); (err == nil) != matches {
 			t.Errorf("%q: got %v", serial, err)
 		}

@@ -164,7 +164,7 @@ func TestClaimsRaceWhileControllersAreKilled(t *testing.T) {
 		all, phases := r.devices(), map[ndm.Phase]int{}
 		for _, c := range r.claims() {
 			phases[c.Phase]++
-			if c.Phase == ndm.Bound && !(all[c.DeviceName].HeldBy(c) && owners[c.DeviceName] == c.UID) {
+			if c.Phase == ndm.Bound && (!all[c.DeviceName].HeldBy(c) || owners[c.DeviceName] != c.UID) {
 				t.Fatalf("%s is Bound to %s, which is %+v", c.Name, c.DeviceName, all[c.DeviceName])
 			}
 			if c.Phase == ndm.Pending && len(c.Finalizers) > 0 {

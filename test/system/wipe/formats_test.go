@@ -132,7 +132,7 @@ func TestPartitionLeavesItsTableAndItsMountedNeighbour(t *testing.T) {
 
 func TestWhatEachModeErases(t *testing.T) {
 	secret := bytes.Repeat([]byte("secret"), 1000)
-	for mode, survives := range map[string]bool{"signatures": true, "discard": false, " Zero": false} {
+	for mode, survives := range map[string]bool{"signatures": true, "discard": false, "Zero": false} {
 		d := newDisk(t, 64*mib) // zero allocates the whole backing file
 		formats[0].put(t, d.path)
 		writeAt(t, d.path, 40*mib, secret)

@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	if os.Geteuid() != 0 {
 		missing = "root"
 	}
-	for _, tool := range strings.Fields("losetup partx sfdisk blkid wipefs mkfs.ext4 mkfs.xfs mkfs.btrfs mkswap cryptsetup pvcreate unshare") {
+	for tool := range strings.FieldsSeq("losetup partx sfdisk blkid wipefs mkfs.ext4 mkfs.xfs mkfs.btrfs mkswap cryptsetup pvcreate unshare") {
 		if _, err := exec.LookPath(tool); err != nil {
 			missing = tool
 		}
