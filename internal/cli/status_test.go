@@ -21,7 +21,7 @@ import (
 
 func TestStatusText(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	ago := func(minutes time.Duration) metav1.Time { return metav1.NewTime(now.Add(-minutes * time.Minute)) }
+	ago := func(minutes int64) metav1.Time { return metav1.Unix(now.Unix()-60*minutes, 0) }
 	guard := &api.DrainGuard{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "s", Name: "db", Generation: 2},
 		Spec: api.Spec{

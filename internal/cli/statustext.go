@@ -76,9 +76,10 @@ func (g *guardReport) render(p *page) {
 	g.renderDown(p)
 	for _, w := range g.Waiting {
 		t, waited := alarm, " for "+p.age(w.Since.Time)
-		if w.Reason == api.WaitTurn || w.Reason == api.WaitCheck || w.Reason == api.WaitSettling {
+		switch w.Reason {
+		case api.WaitTurn, api.WaitCheck, api.WaitSettling:
 			t = caution
-		} else if w.Reason == api.WaitBackoff {
+		case api.WaitBackoff:
 			waited = "" // its Since is that of the next offer
 		}
 		p.item(t, "waiting", "%s%s (%s): %s", w.Node, waited, w.Reason, strings.TrimPrefix(w.Message, "guard "+key+": "))

@@ -28,11 +28,11 @@ func scrape(t *testing.T, collector prometheus.Collector) (values map[string]flo
 	values = map[string]float64{}
 	for _, family := range families {
 		for _, m := range family.Metric {
-			key := strings.TrimPrefix(family.GetName(), "bulkhead_")
+			key := []string{strings.TrimPrefix(family.GetName(), "bulkhead_")}
 			for _, label := range m.Label {
-				key += " " + label.GetValue()
+				key = append(key, label.GetValue())
 			}
-			values[key] = m.GetGauge().GetValue() + m.GetCounter().GetValue() + float64(m.GetHistogram().GetSampleCount())
+			values[strings.Join(key, " ")] = m.GetGauge().GetValue() + m.GetCounter().GetValue() + float64(m.GetHistogram().GetSampleCount())
 		}
 	}
 	series = len(values)
@@ -42,7 +42,7 @@ func scrape(t *testing.T, collector prometheus.Collector) (values map[string]flo
 
 func TestGuardsFollowThePlanAndTheClock(t *testing.T) {
 	now := time.Unix(1e9, 0)
-	ago := func(seconds time.Duration) metav1.Time { return metav1.NewTime(now.Add(-seconds * time.Second)) }
+	ago := func(seconds int64) metav1.Time { return metav1.Unix(now.Unix()-seconds, 0) }
 	guards := NewGuards(func() time.Time { return now })
 	guard := &admission.Guard{DrainGuard: &api.DrainGuard{ObjectMeta: metav1.ObjectMeta{Namespace: "s", Name: "db", UID: "1"}}}
 	status := api.Status{

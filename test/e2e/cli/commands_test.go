@@ -221,7 +221,7 @@ func testPlugin(t *testing.T) {
 	}
 	kubectl := func(args ...string) result {
 		cmd := exec.CommandContext(t.Context(), filepath.Join(cluster.Bin, "kubectl"), append([]string{"bulkhead"}, args...)...)
-		cmd.Env = append(command(t).Env, "PATH="+folder)
+		cmd.Env = append(cluster.Env(), "GORACE=atexit_sleep_ms=0", "PATH="+folder)
 		return finish(t, cmd)
 	}
 	kubectl("-n", "kube-system", "status").want(t, 0, "No guards in namespace kube-system")

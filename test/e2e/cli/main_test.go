@@ -187,9 +187,10 @@ func (s store) awaitCanaries(t *testing.T) {
 func account(t *testing.T, roles ...string) (flag, user string) {
 	t.Helper()
 	namespace := cluster.Namespace(t, "user")
-	objects := fmt.Sprintf("{apiVersion: v1, kind: ServiceAccount, metadata: {name: user, namespace: %s}}", namespace)
+	var objects strings.Builder
+	fmt.Fprintf(&objects, "---\n{apiVersion: v1, kind: ServiceAccount, metadata: {name: user, namespace: %s}}", namespace)
 	for _, role := range roles {
-		objects += fmt.Sprintf(`
+		fmt.Fprintf(&objects, `
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -197,7 +198,7 @@ metadata: {name: %[1]s-%[2]s}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[2]s}
 subjects: [{kind: ServiceAccount, name: user, namespace: %[1]s}]`, namespace, role)
 	}
-	cluster.Apply(t, "---\n"+objects)
+	cluster.Apply(t, objects.String())
 	return "--kubeconfig=" + cluster.KubeconfigFor(t, namespace, "user"), "system:serviceaccount:" + namespace + ":user"
 }
 
