@@ -61,8 +61,9 @@ type command struct {
 }
 
 const (
-	noQuorum = "the mons have no quorum, or cannot be reached"
-	noMgr    = "no mgr is running, or it is stuck"
+	noQuorum  = "the mons have no quorum, or cannot be reached"
+	noMgr     = "no mgr is running, or it is stuck"
+	monSilent = "a mon that is listed in the quorum has stopped"
 )
 
 // call runs a command and hands its output to read as it arrives.

@@ -10,6 +10,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/utils/clock"
 
@@ -48,6 +49,7 @@ type cluster struct {
 	// provedAt is the OSD map against which every PG's report was last found fresh.
 	provedAt memo[mapVersion, struct{}]
 	voters   memo[struct{}, []string]
+	sawDown  atomic.Bool
 }
 
 // New returns a client that runs ceph in pods, or through env.CephCommand.

@@ -95,13 +95,15 @@ func (c *cluster) voting(ctx context.Context, q *quorumStatus) sets.Set[string] 
 	if len(listed) == len(q.MonMap.Mons) {
 		ctx, cancel := context.WithTimeout(ctx, rollCallTimeout)
 		defer cancel()
-		if tell(ctx, command{name: "tell mon.* mon_status"}) == nil {
+		if tell(ctx, command{name: "tell mon.* mon_status", silence: monSilent}) == nil {
 			return voting
 		}
 	}
 	var calls sync.WaitGroup
 	for name := range listed.Difference(voting) {
-		calls.Go(func() { _ = tell(ctx, command{name: "tell", operands: []string{"mon." + name, "mon_status"}}) }) // no answer, no vote
+		calls.Go(func() {
+			_ = tell(ctx, command{name: "tell", operands: []string{"mon." + name, "mon_status"}, silence: monSilent})
+		}) // no answer, no vote
 	}
 	calls.Wait()
 	return voting

@@ -5,10 +5,13 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"bulkhead.dev/bulkhead/internal/admission"
 )
 
 const (
@@ -23,7 +26,7 @@ const (
 // observation is one look at the OSDs and their data.
 type observation struct {
 	osds *osdMap
-	// pgs is nil if err is set.
+	// pgs is nil if err is set, or if the map made it pointless to ask.
 	pgs *pgView
 	// silent are OSDs that are marked up but did not answer.
 	silent sets.Set[int]
@@ -32,28 +35,38 @@ type observation struct {
 
 // observe makes at most four calls, whatever the size of the cluster. It returns
 // an error if the mons gave no OSD map; other failures are in the observation.
-func (c *cluster) observe(ctx context.Context, members int, clean *regexp.Regexp, needReports bool) (*observation, error) {
+func (k *osdCheck) observe(ctx context.Context) (*observation, error) {
 	var (
 		o               observation
 		answered        sets.Set[int]
 		mapErr, callErr error
 		calls           sync.WaitGroup
 	)
-	calls.Go(func() { o.osds, mapErr = c.osdMap(ctx) })
+	members := len(k.request.Members)
+	needReports := slices.ContainsFunc(k.request.Candidates, func(d admission.Departure) bool { return !d.NeedsPass })
+	// For most of a turn the map alone fails the check. Each call spared is a start of
+	// Python, and the others could hang on an OSD that is stopping.
+	if !needReports && (k.sawDown.Load() || slices.ContainsFunc(k.request.Members, func(m admission.Subject) bool { return !m.Up })) {
+		if o.osds, mapErr = k.osdMap(ctx); mapErr != nil || k.plainlyDown(o.osds) {
+			return &o, mapErr
+		}
+	} else {
+		calls.Go(func() { o.osds, mapErr = k.osdMap(ctx) })
+	}
 	if members > 1 && members <= rollCallLimit { // ceph does not name a single OSD in its answer
-		calls.Go(func() { answered, callErr = c.rollCall(ctx) })
+		calls.Go(func() { answered, callErr = k.rollCall(ctx) })
 	}
 	if needReports || members <= reportsLimit {
-		o.pgs, o.err = c.pgReports(ctx)
+		o.pgs, o.err = k.pgReports(ctx)
 	} else {
-		o.pgs, o.err = c.pgSummary(ctx)
+		o.pgs, o.err = k.pgSummary(ctx)
 	}
 	calls.Wait()
 	if mapErr != nil {
 		return nil, mapErr
 	}
 	if o.err = cmp.Or(o.err, callErr); o.err == nil {
-		o.err = c.prove(ctx, &o, clean)
+		o.err = k.prove(ctx, &o, k.clean)
 	}
 	if o.err != nil {
 		o.pgs = nil
@@ -65,6 +78,13 @@ func (c *cluster) observe(ctx context.Context, members int, clean *regexp.Regexp
 		}
 	}
 	return &o, nil
+}
+
+// plainlyDown tells whether an OSD is down that nothing in the PGs could excuse.
+func (k *osdCheck) plainlyDown(m *osdMap) bool {
+	return slices.ContainsFunc(m.OSDs, func(o osd) bool {
+		return o.Up == 0 && o.In != 0 && o.UpFrom > 0 && !slices.Contains(k.request.Guard.Spec.Excused, strconv.Itoa(o.ID))
+	})
 }
 
 // prove replaces a clean summary with the reports behind it, unless they were

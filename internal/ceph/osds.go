@@ -37,8 +37,9 @@ func (c *cluster) checkOSDs(ctx context.Context, request health.Request) admissi
 		}
 		k.members[id] = member
 	}
-	withoutPass := slices.ContainsFunc(request.Candidates, func(d admission.Departure) bool { return !d.NeedsPass })
-	k.observation, err = c.observe(ctx, len(request.Members), k.clean, withoutPass)
+	if k.observation, err = k.observe(ctx); err == nil {
+		c.sawDown.Store(k.plainlyDown(k.osds))
+	}
 
 	c.recordLock.Lock()
 	defer c.recordLock.Unlock()

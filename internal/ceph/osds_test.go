@@ -205,6 +205,17 @@ func TestCallsDoNotGrowWithTheCluster(t *testing.T) {
 	}
 }
 
+func TestWhileAnOSDIsDownOneCallIsEnough(t *testing.T) {
+	f := newFixture(t, api.CephOSD)
+	f.setRunning(false, "0")
+	f.expect(leave("b", "2", "3"), "osd.0 down", "osd.0 down")
+	f.request.Members[0].Up = true // its pod is back, and it has yet to boot
+	f.expect(leave("b", "2", "3"), "osd.0 down", "osd.0 down")
+	f.equal("calls", f.sim.Calls(), "osd dump", "osd dump")
+	f.setRunning(true, "0")
+	f.expect(leave("b", "2", "3"), "", "")
+}
+
 func TestALargeClustersSummaryIsProvedOnceForEachMap(t *testing.T) {
 	f := newFixture(t, api.CephOSD)
 	grow(f, 100)
