@@ -19,6 +19,7 @@ import (
 const (
 	// surveyEvery is how soon a change to the CRUSH rules is followed. Until then ok-to-stop covers for it.
 	surveyEvery = 30 * time.Second
+	// surveyRetry applies until the first answer.
 	surveyRetry = 10 * time.Second
 )
 
@@ -124,7 +125,7 @@ func (c *Controller) survey(ctx context.Context, cluster *informers.RookCluster)
 	}
 	c.tended.edit(cluster.Namespace, func(one *tending) {
 		switch retry := time.Now().Add(surveyRetry); {
-		case err != nil && one.surveyAt.After(retry):
+		case err != nil && one.layout.Level == "" && one.surveyAt.After(retry):
 			one.surveyAt = retry
 		case err == nil && one.cluster.UID == cluster.UID && (layout.Level != one.layout.Level || !slices.Equal(layout.Mons, one.layout.Mons)):
 			one.layout = layout

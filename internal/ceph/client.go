@@ -49,7 +49,8 @@ type cluster struct {
 	// provedAt is the OSD map against which every PG's report was last found fresh.
 	provedAt memo[mapVersion, struct{}]
 	voters   memo[struct{}, []string]
-	sawDown  atomic.Bool
+	// mapFirst says that the last check got no OSD map, or one that failed it.
+	mapFirst atomic.Bool
 }
 
 // New returns a client that runs ceph in pods, or through env.CephCommand.

@@ -45,9 +45,9 @@ func (k *osdCheck) observe(ctx context.Context) (*observation, error) {
 	members := len(k.request.Members)
 	needReports := slices.ContainsFunc(k.request.Candidates, func(d admission.Departure) bool { return !d.NeedsPass })
 	// For most of a turn the map alone fails the check. Each call spared is a start of
-	// Python, and the others could hang on an OSD that is stopping.
-	if !needReports && (k.sawDown.Load() || slices.ContainsFunc(k.request.Members, func(m admission.Subject) bool { return !m.Up })) {
-		if o.osds, mapErr = k.osdMap(ctx); mapErr != nil || k.plainlyDown(o.osds) {
+	// Python: the others could hang on an OSD that is stopping, or starve this one of CPU.
+	if k.mapFirst.Load() || !needReports && slices.ContainsFunc(k.request.Members, func(m admission.Subject) bool { return !m.Up }) {
+		if o.osds, mapErr = k.osdMap(ctx); mapErr != nil || !needReports && k.plainlyDown(o.osds) {
 			return &o, mapErr
 		}
 	} else {

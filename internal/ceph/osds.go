@@ -37,9 +37,8 @@ func (c *cluster) checkOSDs(ctx context.Context, request health.Request) admissi
 		}
 		k.members[id] = member
 	}
-	if k.observation, err = k.observe(ctx); err == nil {
-		c.sawDown.Store(k.plainlyDown(k.osds))
-	}
+	k.observation, err = k.observe(ctx)
+	c.mapFirst.Store(err != nil || k.plainlyDown(k.osds))
 
 	c.recordLock.Lock()
 	defer c.recordLock.Unlock()

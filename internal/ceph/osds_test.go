@@ -216,6 +216,15 @@ func TestWhileAnOSDIsDownOneCallIsEnough(t *testing.T) {
 	f.expect(leave("b", "2", "3"), "", "")
 }
 
+func TestMonsThatGaveNoAnswerGetOneCallAtATime(t *testing.T) {
+	f := newFixture(t, api.CephOSD)
+	f.answer("", cephsim.Answer{Status: 110})
+	f.check()
+	calls := len(f.sim.Calls())
+	f.expect(finish("b", "2", "3"), "no quorum", "no quorum")
+	f.equal("calls", f.sim.Calls()[calls:], "osd dump")
+}
+
 func TestALargeClustersSummaryIsProvedOnceForEachMap(t *testing.T) {
 	f := newFixture(t, api.CephOSD)
 	grow(f, 100)

@@ -201,6 +201,9 @@ func (r Rook) AwaitGuard(t lab.TB, name, what string, ok func(*api.DrainGuard) b
 	t.Helper()
 	lab.Eventually(t, name+": "+what, func() error {
 		if guard = r.Guard(t, name); guard == nil || !ok(guard) {
+			if guard != nil {
+				guard.ManagedFields = nil
+			}
 			text, _ := yaml.Marshal(guard) // only for the message
 			return fmt.Errorf("it is:\n%s", text)
 		}

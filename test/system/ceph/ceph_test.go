@@ -73,6 +73,7 @@ func (s *site) statusIsClean(t *testing.T) error {
 
 // Host a misses writes and may not recover them, while its pods stay as they are.
 func (s *site) testHiddenDamage(t *testing.T) {
+	s.Patch(t, "CephCluster", "ceph", "metadata: {annotations: {bulkhead.dev/mon-idle: Closed}}") // so that nothing may leave
 	lab.Eventually(t, "ceph status to be clean", func() error { return s.statusIsClean(t) })
 	s.run(t, "osd", "set", "norecover")
 	s.ceph.Kill(cephlab.Mgr)
@@ -96,8 +97,9 @@ func (s *site) testHiddenDamage(t *testing.T) {
 	s.AwaitWaiting(t, rooklab.OSDGuard, "b", "no mgr is running")
 	must(t, s.ceph.Start(cephlab.Mgr))
 	s.AwaitWaiting(t, rooklab.OSDGuard, "b", "PGs are not clean (degraded")
-	s.Lab.WaitPodsReady(t, s.Namespace, "app=rook-ceph-osd", cephlab.OSDs)
+	s.Lab.WaitPodsReady(t, s.Namespace, rooklab.Daemons, 3*daemonsOnAHost)
 	s.awaitNoout(t)
+	s.verdict(t, 0)
 
 	s.run(t, "osd", "unset", "norecover")
 	drain.Wait(t)
