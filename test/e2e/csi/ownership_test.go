@@ -2,6 +2,9 @@ package csi_test
 
 import (
 	"errors"
+	"fmt"
+	"regexp"
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -58,6 +61,29 @@ func TestOurDriverCanBeTakenAway(t *testing.T) {
 	s.set(data{"ROOK_CSI_DISABLE_DRIVER": "true"})
 	s.only(rbd)
 	s.has(rbd, "grpcTimeout", "30")
+}
+
+func TestDryRunWritesNothing(t *testing.T) {
+	t.Parallel()
+	s := running(t, nil)
+	s.settle()
+	s.controller.Stop(t)
+	s.set(data{"CSI_LOG_LEVEL": "3", "ROOK_CSI_ENABLE_NFS": "true", "ROOK_CSI_ENABLE_CEPHFS": "false"})
+	mark := cluster.Mark(t)
+	s.controller = cluster.RunController(t, "--dry-run", "--controllers=csi", "--namespace="+s.namespace, "--rook-namespace="+s.namespace)
+	for verb, kind := range (data{"update": rbd, "create": nfs, "delete": cephfs}) {
+		line := regexp.MustCompile(`Would ` + verb + `.*` + s.name(kind) + `|Sync failed.*`)
+		lab.Eventually(t, "the log", func() error {
+			if !line.MatchString(s.controller.Log()) {
+				return fmt.Errorf("it lacks %s", line)
+			}
+			return nil
+		})
+	}
+	s.noWrites(mark)
+	if strings.Contains(s.controller.Log(), "Sync failed") {
+		t.Error("a sync failed")
+	}
 }
 
 const policy = `
