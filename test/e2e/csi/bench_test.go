@@ -15,7 +15,7 @@ import (
 func BenchmarkEditToDriver(b *testing.B) {
 	s := running(b, data{})
 	client, _ := s.client(rbd)
-	changes, err := client.Watch(b.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + s.name(rbd)})
+	changes, err := client.Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "metadata.name=" + s.name(rbd)})
 	s.must(err)
 	defer changes.Stop()
 

@@ -16,7 +16,7 @@ import (
 // BenchmarkEditToHold times an edit of the ConfigMap until a watch shows the hold in a guard's status.
 func BenchmarkEditToHold(b *testing.B) {
 	s := runningStore(b)
-	changes, err := cluster.Dynamic.Resource(api.DrainGuards).Namespace(s.namespace).Watch(b.Context(), metav1.ListOptions{})
+	changes, err := cluster.Dynamic.Resource(api.DrainGuards).Namespace(s.namespace).Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	if err != nil {
 		b.Fatal(err)
 	}
