@@ -1,6 +1,8 @@
 package install
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -79,10 +81,11 @@ func testConfine(t *testing.T, l *lab.Lab) {
 		`{"spec":{"activeDeadlineSeconds":1}}`,
 	} {
 		lab.Eventually(t, "the refusal of "+patch, func() error { // a policy takes effect after a moment
-			if err := try(bulkhead, patch); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "bulkhead-confine") {
-				return fmt.Errorf("got %w", err)
+			err := try(bulkhead, patch)
+			if apierrors.IsForbidden(err) && strings.Contains(err.Error(), "bulkhead-confine") {
+				return nil
 			}
-			return nil
+			return cmp.Or(err, errors.New("it was allowed"))
 		})
 		if err := try(l.Core, patch); err != nil {
 			t.Errorf("someone else may not %s: %v", patch, err)
