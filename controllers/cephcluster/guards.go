@@ -32,7 +32,7 @@ func (b *blueprint) guard(name string, now *api.DrainGuard) *api.DrainGuard {
 	g := &api.DrainGuard{TypeMeta: metav1.TypeMeta{APIVersion: api.GroupVersion, Kind: api.Kind}}
 	g.Name, g.Namespace = name, b.cluster.Namespace
 	if now != nil {
-		g.ObjectMeta, g.Spec = *now.ObjectMeta.DeepCopy(), now.Spec
+		g.ObjectMeta, g.Spec = *now.DeepCopy(), now.Spec
 	}
 	g.OwnerReferences = controlledBy(clusterKind, &b.cluster.ObjectMeta)
 	if b.adopt {

@@ -1,6 +1,7 @@
 package cephcluster
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -76,7 +77,7 @@ func (v *view) expect(t *testing.T, want ...string) {
 func TestHandoverTable(t *testing.T) {
 	withdraws := []string{"delete guard " + monGuard, "delete guard " + osdGuard, "delete budget rook-ceph-rgw-s3"}
 	handsBack := []string{"orphan guard " + monGuard, "orphan guard " + osdGuard, "write budget rook-ceph-rgw-s3"}
-	manages := append(writeGuards[:2:2], "write budget rook-ceph-rgw-s3")
+	manages := slices.Concat(writeGuards, []string{"write budget rook-ceph-rgw-s3"})
 	for name, c := range map[string]struct {
 		clusters    []terms
 		rooksBudget string

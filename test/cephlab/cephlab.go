@@ -225,13 +225,13 @@ func freeAddresses(n int) ([]string, error) {
 }
 
 func (c *Cluster) writeFiles(fsid string, monAddrs []string) error {
-	conf := fmt.Sprintf(confTemplate, fsid, strings.Join(monAddrs, ","), c.dir)
+	conf := fmt.Appendf(nil, confTemplate, fsid, strings.Join(monAddrs, ","), c.dir)
 	for n := range OSDs {
-		conf += fmt.Sprintf("[osd.%d]\ncrush_location = root=default host=%s\n", n, HostOf(n))
+		conf = fmt.Appendf(conf, "[osd.%d]\ncrush_location = root=default host=%s\n", n, HostOf(n))
 	}
 	return errors.Join(
 		os.Mkdir(filepath.Join(c.dir, Mgr.String()), 0o700),
-		os.WriteFile(c.Conf(), []byte(conf), 0o600),
+		os.WriteFile(c.Conf(), conf, 0o600),
 		os.WriteFile(c.Command(), []byte("#!/bin/sh\nexec ceph --conf \"$(dirname \"$0\")/ceph.conf\" \"$@\"\n"), 0o700),
 	)
 }

@@ -28,12 +28,12 @@ spec: {disruptionManagement: {managePodBudgets: true}}`
 
 // rooksBudgets takes each budget's name, its limit and its selector.
 func (s *site) rooksBudgets(budgets ...[3]string) {
-	var text string
+	var text strings.Builder
 	for _, b := range budgets {
-		text += fmt.Sprintf("---\n{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s, namespace: %s}, spec: {%s, selector: {matchLabels: {%s}}}}\n",
+		fmt.Fprintf(&text, "---\n{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s, namespace: %s}, spec: {%s, selector: {matchLabels: {%s}}}}\n",
 			b[0], s.Namespace, b[1], b[2])
 	}
-	cluster.Apply(s.t, text)
+	cluster.Apply(s.t, text.String())
 }
 
 // It is the only test that is not parallel, and so runs before the others.
