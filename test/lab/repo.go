@@ -50,7 +50,7 @@ func Binary(t TB) string {
 		must(t, os.MkdirAll(filepath.Dir(binary), 0o750))
 		defer lock(t, binary+".lock")()
 		cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", binary, ".")
-		cmd.Dir = root
+		cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0") // as make builds it, to share the cache
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("building bulkhead: %v\n%s", err, out)
 		}
