@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -34,15 +35,22 @@ func BenchmarkHosts(b *testing.B) {
 			if hosts == comparedAt {
 				series(b, "alone", func(b *testing.B) { c.measure(b) })
 			}
-			c.addUnrelatedObjects(b)
+			// A step that -bench leaves out costs nothing.
+			var unrelated sync.Once
+			crowded := func(name string, body func(*testing.B)) {
+				series(b, name, func(b *testing.B) {
+					unrelated.Do(func() { c.addUnrelatedObjects(b) })
+					body(b)
+				})
+			}
 			var guarded float64
-			series(b, "drain", func(b *testing.B) { guarded = c.measure(b) })
-			series(b, "no-budget", func(b *testing.B) { c.measureUnguarded(b, guarded) })
+			crowded("drain", func(b *testing.B) { guarded = c.measure(b) })
+			crowded("no-budget", func(b *testing.B) { c.measureUnguarded(b, guarded) })
 			if hosts == comparedAt {
 				for _, flags := range variants {
-					series(b, "flags/"+flags.name, func(b *testing.B) { c.measureFlags(b, flags.args) })
+					crowded("flags-"+flags.name, func(b *testing.B) { c.measureFlags(b, flags.args) })
 				}
-				series(b, "more-pods", func(b *testing.B) { c.addUnrelatedPods(b); c.measure(b) })
+				crowded("more-pods", func(b *testing.B) { c.addUnrelatedPods(b); c.measure(b) })
 			}
 		})
 	}
