@@ -29,6 +29,12 @@ linters:
           files: ["**/controllers/**"]
           deny:
             - {pkg: bulkhead.dev/bulkhead/controllers, desc: controllers do not import one another}
+        small-program:
+          files: ["!$test", "!**/test/**"]
+          deny:
+            - {pkg: github.com/google/go-cmp, desc: &keeps-methods "it finds methods by reflection, so the linker keeps all of client-go's"}
+            - {pkg: text/template, desc: *keeps-methods}
+            - {pkg: html/template, desc: *keeps-methods}
         pure-planner:
           files: ["**/internal/admission/**"]
           deny:

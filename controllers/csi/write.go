@@ -8,12 +8,12 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/diff"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
@@ -93,7 +93,7 @@ func (c *Controller) apply(ctx context.Context, o *object, content any, annotati
 	if before == nil {
 		log.Info("Created")
 	} else {
-		log.Info("Updated", "diff", cmp.Diff(before, o.live.Body))
+		log.Info("Updated", "diff", diff.Diff(before, o.live.Body))
 	}
 	return true, nil
 }

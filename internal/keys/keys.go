@@ -5,16 +5,18 @@
 package keys
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
-	"github.com/google/go-cmp/cmp"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/diff"
 )
 
 // maxValueBytes is the size past which a value is refused unparsed.
@@ -98,18 +100,25 @@ func (t Table[S]) UnsupportedReference() string {
 // Diff describes a change of settings, and is empty if there is none. Equal
 // quantities are equal however they are spelled.
 func Diff[S any](before, after S) string {
-	return cmp.Diff(before, after, cmp.Transformer("Amounts", amounts))
+	if equality.Semantic.DeepEqualWithNilDifferentFromEmpty(before, after) {
+		return ""
+	}
+	return cmp.Or(diff.Diff(legible(before), legible(after)), "only in what is empty and what is unset")
 }
 
-// amounts spells each quantity in the one way that its value has.
-func amounts(list corev1.ResourceList) map[corev1.ResourceName]string {
-	spelled := make(map[corev1.ResourceName]string, len(list))
-	for name, amount := range list {
-		format := resource.DecimalSI
-		if amount.Value()%(1<<20) == 0 {
-			format = resource.BinarySI
-		}
-		spelled[name] = resource.NewDecimalQuantity(*amount.AsDec(), format).String()
+// legible spells a struct's durations, which JSON would give in nanoseconds.
+func legible(settings any) any {
+	value := reflect.ValueOf(settings)
+	if value.Kind() != reflect.Struct {
+		return settings
 	}
-	return spelled
+	fields := map[string]any{}
+	for i := range value.NumField() {
+		field := value.Field(i).Interface()
+		if duration, ok := field.(time.Duration); ok {
+			field = duration.String()
+		}
+		fields[value.Type().Field(i).Name] = field
+	}
+	return fields
 }

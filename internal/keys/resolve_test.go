@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -100,6 +101,13 @@ func TestUnreadableValuesAreRefusedBriefly(t *testing.T) {
 		if len(problems) != 1 || !strings.Contains(problems[0].Message, cause) || len(problems[0].Message) > 1024 {
 			t.Errorf("problems = %.2000q, want one short one with %q", problems, cause)
 		}
+	}
+}
+
+func TestDiffSpellsDurations(t *testing.T) {
+	type settings struct{ Wait time.Duration }
+	if diff := Diff(settings{time.Minute}, settings{time.Hour}); !strings.Contains(diff, `+ "Wait": "1h0m0s"`) {
+		t.Errorf("the diff is:\n%s", diff)
 	}
 }
 

@@ -59,11 +59,11 @@ func waitAdded(t *testing.T, c *lab.Controller, field, value string) {
 	lab.Eventually(t, "a diff that sets "+field, func() error {
 		last := ""
 		for line := range strings.Lines(c.Log()) {
-			if strings.HasPrefix(strings.TrimSpace(line), "+") && strings.Contains(line, field+":") {
+			if strings.HasPrefix(strings.TrimSpace(line), "+") && strings.Contains(line, field+`":`) {
 				last = line
 			}
 		}
-		if !strings.Contains(last, value+",") {
+		if !strings.HasSuffix(strings.TrimRight(last, ",\n"), " "+value) {
 			return fmt.Errorf("the last is %q, want %s", last, value)
 		}
 		return nil
