@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -23,7 +24,13 @@ import (
 	"bulkhead.dev/bulkhead/internal/settings"
 )
 
+// gcPercent is half of Go's default. The heap is small and nearly still, so collecting is cheap.
+const gcPercent = 50
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills
 	streams := cli.Streams{Out: os.Stdout, Err: os.Stderr, Plugin: strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl-")}

@@ -35,8 +35,11 @@ type Cache[T any] struct {
 func Trim[In, T any](informer cache.SharedIndexInformer, trim func(*In) *T) *Cache[T] {
 	c := &Cache[T]{informer: informer, refused: make(chan error, 1)}
 	utilruntime.Must(informer.SetTransform(func(object any) (any, error) {
-		if whole, ok := object.(*In); ok {
-			return trim(whole), nil
+		switch object := object.(type) {
+		case *In:
+			return trim(object), nil
+		case *trimmed:
+			return object.object, nil
 		}
 		return object, nil // a streamed list is transformed twice
 	}))

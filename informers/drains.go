@@ -62,12 +62,13 @@ func NewDrains(ctx context.Context, env *kube.Env) (*Drains, error) {
 	d.labelsInUse.Store(new([]string))
 
 	cluster, custom := Factory(env, Scope{}), DynamicFactory(env, Scope{})
-	own := Factory(env, Scope{Namespace: env.Namespace, Labels: api.NameLabel + "=" + api.CanaryName})
+	canaries := Scope{Namespace: env.Namespace, Labels: api.NameLabel + "=" + api.CanaryName}
+	own := Factory(env, canaries)
 	d.factories = []factory{cluster, custom, own}
-	d.nodes = Trim(cluster.Core().V1().Nodes().Informer(), trimNode)
+	d.nodes = trimPaged(cluster, Scope{}, env.Core.CoreV1().Nodes(), trimNode)
 	d.guards = Foreign(custom, api.DrainGuards, trimDrainGuard)
-	d.canaries = Trim(own.Apps().V1().Deployments().Informer(), TrimCanary)
-	d.canaryPods = Trim(own.Core().V1().Pods().Informer(), trimCanaryPod)
+	d.canaries = trimPaged(own, canaries, env.Core.AppsV1().Deployments(env.Namespace), TrimCanary)
+	d.canaryPods = trimPaged(own, canaries, env.Core.CoreV1().Pods(env.Namespace), trimCanaryPod)
 	d.canariesOn = d.canaryPods.Index("node", func(pod *canaryPod) string { return pod.node })
 
 	d.nodes.Handle("node",

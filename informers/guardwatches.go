@@ -94,8 +94,8 @@ func (d *Drains) answered(g *drainGuard) bool {
 func (d *Drains) watchMembers(ctx context.Context, scope Scope) *memberWatch {
 	typed := Factory(d.env, scope)
 	w := &memberWatch{
-		pods:        Trim(typed.Core().V1().Pods().Informer(), trimMember),
-		replicaSets: Trim(typed.Apps().V1().ReplicaSets().Informer(), trimReplicaSet),
+		pods:        trimPaged(typed, scope, d.env.Core.CoreV1().Pods(scope.Namespace), trimMember),
+		replicaSets: trimPaged(typed, scope, d.env.Core.AppsV1().ReplicaSets(scope.Namespace), trimReplicaSet),
 	}
 	w.podsOn = w.pods.Index("node", func(pod *memberPod) string { return pod.state.Node })
 	w.pods.Handle("member", memberChanged, func(*memberPod) { d.Replan() })

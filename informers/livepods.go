@@ -24,20 +24,21 @@ func (d *Drains) LivePods(ctx context.Context, g *admission.Guard) ([]*admission
 	if watch == nil {
 		return d.listPods(ctx, scope)
 	}
-	list, err := d.env.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(g.Namespace).
-		List(ctx, metav1.ListOptions{LabelSelector: scope.Labels})
+	var pods []*admission.Pod
+	var changed []string
+	metadata := d.env.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(g.Namespace)
+	err := inPages(ctx, scope, metadata.List, func(page *metav1.PartialObjectMetadataList) {
+		for i := range page.Items {
+			live := &page.Items[i]
+			if cached := watch.pods.Get(g.Namespace, live.Name); cached != nil && cached.ResourceVersion == live.ResourceVersion {
+				pods = append(pods, &cached.state)
+			} else {
+				changed = append(changed, live.Name)
+			}
+		}
+	})
 	if err != nil {
 		return nil, err
-	}
-	pods := make([]*admission.Pod, 0, len(list.Items))
-	var changed []string
-	for i := range list.Items {
-		live := &list.Items[i]
-		if cached := watch.pods.Get(g.Namespace, live.Name); cached != nil && cached.ResourceVersion == live.ResourceVersion {
-			pods = append(pods, &cached.state)
-		} else {
-			changed = append(changed, live.Name)
-		}
 	}
 	if len(changed) > maxPodGets {
 		return d.listPods(ctx, scope)
@@ -54,14 +55,11 @@ func (d *Drains) LivePods(ctx context.Context, g *admission.Guard) ([]*admission
 	return pods, nil
 }
 
-func (d *Drains) listPods(ctx context.Context, scope Scope) ([]*admission.Pod, error) {
-	list, err := d.env.Core.CoreV1().Pods(scope.Namespace).List(ctx, metav1.ListOptions{LabelSelector: scope.Labels})
-	if err != nil {
-		return nil, err
-	}
-	pods := make([]*admission.Pod, len(list.Items))
-	for i := range list.Items {
-		pods[i] = &trimMember(&list.Items[i]).state
-	}
-	return pods, nil
+func (d *Drains) listPods(ctx context.Context, scope Scope) (pods []*admission.Pod, err error) {
+	err = inPages(ctx, scope, d.env.Core.CoreV1().Pods(scope.Namespace).List, func(page *corev1.PodList) {
+		for i := range page.Items {
+			pods = append(pods, &trimMember(&page.Items[i]).state)
+		}
+	})
+	return pods, err
 }
