@@ -16,9 +16,10 @@ import (
 
 const (
 	mebibyte = 1 << 20
-	// The slack is less than one goroutine for each wave, or 1.5 KiB for each guard.
-	goroutineSlack = 2
-	heapSlack      = 1.5 * mebibyte
+	// The slack is for idle connections, and for what has a bound but fills slowly, such as
+	// the Event recorder's memory. It is less than a wave's drains, and 3 KiB for each guard.
+	goroutineSlack = 5
+	heapSlack      = 3 * mebibyte
 
 	guardsAtOnce = 100
 )
@@ -79,5 +80,8 @@ func (s *soak) churnGuards(count int) {
 		})
 		must(s.t, s.Dynamic.Resource(api.DrainGuards).Namespace(namespace).DeleteCollection(s.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 		s.until("the budgets to go with their guards", budgets(0))
+		if done := made + guardsAtOnce; done == count/2 {
+			s.t.Logf("after %d guards: %s", done, s.usageOf(s.leader()))
+		}
 	}
 }
