@@ -59,6 +59,11 @@ func (s *soak) wave(name string, strike func(), withKubectl bool) {
 	strike()
 	s.until("the drains", func() bool { return len(s.draining) == 0 })
 	s.awaitRest()
+	for guard, judge := range s.judges {
+		if violations := judge.TakeViolations(); len(violations) > 0 {
+			s.t.Fatalf("guard %s was unsafe in a wave with %s:\n%s", guard, name, strings.Join(violations, "\n"))
+		}
+	}
 	s.t.Logf("%3d drains done; a wave with %s took %s", s.drained, name, time.Since(began).Round(time.Second))
 }
 
