@@ -206,6 +206,8 @@ func (r request) departure() Departure {
 	departure.NeedsPass = leavesSuspects || !g.check.onlyDirty([]string{departure.Domain})
 	for _, m := range r.members {
 		departure.Members = append(departure.Members, m.ID)
+		// A voter that is moving here still has its old node as its place.
+		departure.NeedsPass = departure.NeedsPass || m.Place != departure.Domain
 	}
 	for _, grant := range g.next.Turn.Grants {
 		if m := g.member(grant.Member); m != nil && (m.leaving || m.down()) {

@@ -157,6 +157,15 @@ func TestWhoIsAdmitted(t *testing.T) {
 			g.Pods[0].Node, g.Pods[0].Ready = "c1", false
 			s.ask("c1")
 		}, "c1:Repair"},
+		"a voter on its way from a dirty node takes no other past the check": {func(s *scene) {
+			g := s.add("q", quorum, "a1", "b1", "c1", "d1", "e1")
+			g.Spec.Health = &api.Health{HTTPGet: &api.HTTPGet{Port: 80}}
+			s.after(0)
+			g.Evidence = &Evidence{Finding: Finding{Passed: true}, Fingerprint: s.plan.Guards[0].Question.Fingerprint}
+			s.after(0)
+			g.Pods[0].Node, g.Pods[0].Ready = "b1", false
+			s.ask("b1")
+		}, "b1:Check"},
 		"an eviction in flight counts as down": {func(s *scene) {
 			g := s.add("q", quorum, "a1", "b1", "c1")
 			s.after(0)
