@@ -22,7 +22,7 @@ func (w *world) checkSafe() {
 	for _, s := range w.stores {
 		zones := make([]string, 0, 8)
 		for _, m := range s.members {
-			if m.lost != "" && !m.up() {
+			if m.lost != "" && m.returned == "" {
 				zones = append(zones, m.lost)
 			}
 		}
@@ -31,9 +31,9 @@ func (w *world) checkSafe() {
 		}
 		for _, m := range s.members {
 			// One that catches up in a new zone may count there.
-			if m.lost != "" && m.up() && w.node(m.pod.Node).zone == zones[0] {
+			if m.lost != "" && m.returned == zones[0] {
 				zones = append(zones, zones[0])
-			} else if m.lost != "" && m.up() {
+			} else if m.lost != "" && m.returned != "" {
 				zones = append(zones, m.lost)
 			}
 		}
