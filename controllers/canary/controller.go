@@ -27,7 +27,7 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// Controller's keys are node names.
+// Controller works on node names.
 type Controller struct {
 	env    *kube.Env
 	caches *informers.Drains

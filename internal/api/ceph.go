@@ -1,10 +1,11 @@
 package api
 
+// Labels and annotations for Ceph clusters.
 const (
 	// MonIdleAnnotation and OSDIdleAnnotation, on a CephCluster, choose a generated guard's Posture.
 	MonIdleAnnotation = Group + "/mon-idle"
 	OSDIdleAnnotation = Group + "/osd-idle"
 
-	// CephBudgetLabel, "true" on a budget, says that it is kept for a CephCluster and has no guard.
+	// CephBudgetLabel set to "true" on a budget says that it is kept for a CephCluster and has no guard.
 	CephBudgetLabel = Group + "/ceph-budget"
 )

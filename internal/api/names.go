@@ -2,19 +2,20 @@ package api
 
 import "strings"
 
+// Labels and annotations.
 const (
 	// PodLabel holds a member pod's own UID, by which a budget can leave it out.
 	PodLabel = Group + "/pod"
-	// DrainAnnotation, "true" on a Node, asks for a turn outright.
+	// DrainAnnotation set to "true" on a Node asks for a turn outright.
 	DrainAnnotation = Group + "/drain"
 	// RecordAnnotation holds a guard's durable state on its budget.
 	RecordAnnotation = Group + "/record"
-	// AdoptAnnotation, "true" on a guard, lets it take over a budget of its own name.
+	// AdoptAnnotation set to "true" on a guard lets it take over a budget of its own name.
 	AdoptAnnotation = Group + "/adopt"
-	// ManageAnnotation, "true" on someone else's object, hands it to Bulkhead.
+	// ManageAnnotation set to "true" on someone else's object hands it to Bulkhead.
 	ManageAnnotation = Group + "/manage"
 
-	// CanaryAnnotation, on a canary, is the digest of our spec, "@", and the generation that we wrote.
+	// CanaryAnnotation holds the digest of our spec, "@", and the generation that we wrote.
 	CanaryAnnotation = Group + "/canary"
 
 	// NameLabel has the value CanaryName on canary Deployments and pods.

@@ -28,8 +28,8 @@ func allSteps() []step {
 		{6, false, (*world).recountAll},
 		{8, false, (*world).checkSome},
 		{3, false, func(w *world) { w.heal(w.anyMember()) }},
-		{4, false, func(w *world) { w.sleep(pick(&w.dice, []time.Duration{100, 100, 1000, 3000, 5000}) * time.Millisecond) }},
-		{1, true, func(w *world) { w.sleep(pick(&w.dice, []time.Duration{1, 6}) * time.Minute) }},
+		{4, false, func(w *world) { w.sleep(time.Duration(pick(&w.dice, []int{100, 100, 1000, 3000, 5000})) * time.Millisecond) }},
+		{1, true, func(w *world) { w.sleep(pick(&w.dice, []time.Duration{time.Minute, 6 * time.Minute})) }},
 		{3, true, (*world).stopDrain},
 		{2, true, (*world).lagCaches},
 		{1, true, (*world).killLeader},
@@ -108,7 +108,7 @@ func (w *world) stopDrain() {
 }
 
 func (w *world) landSome() {
-	for i := len(w.flights) - 1; i >= 0; i-- {
+	for i := range slices.Backward(w.flights) {
 		if !w.dice.oneIn(3) {
 			w.landOne(i)
 			w.checkSafe()
@@ -148,7 +148,8 @@ func (w *world) checkSome() {
 func (w *world) lagCaches() {
 	l := pick(&w.dice, w.leaders[:])
 	l.catchUp()
-	l.stuck = w.dice.roll(1<<12) & w.dice.roll(1<<12) * w.dice.roll(2)
+	half, otherHalf := w.dice.roll(1<<12), w.dice.roll(1<<12)
+	l.stuck = half & otherHalf * w.dice.roll(2)
 }
 
 func (w *world) killLeader() {

@@ -158,11 +158,11 @@ func (w *world) addStore(name string) {
 }
 
 func (s *store) describe() string {
-	text := fmt.Sprintf("%s: quorum %t, portable %t, %s, check %t, on", s.name, s.guard.Spec.Quorum != nil, s.portable, s.guard.Spec.Idle, s.guard.Spec.Health != nil)
+	var homes []string
 	for _, m := range s.wanted() {
-		text += " " + m.home.name + "/" + m.home.zone
+		homes = append(homes, m.home.name+"/"+m.home.zone)
 	}
-	return text
+	return fmt.Sprintf("%s: quorum %t, portable %t, %s, check %t, on %v", s.name, s.guard.Spec.Quorum != nil, s.portable, s.guard.Spec.Idle, s.guard.Spec.Health != nil, homes)
 }
 
 func (s *store) selector() labels.Selector { return labels.ValidatedSetSelector{"app": s.name} }

@@ -129,7 +129,7 @@ func TestNodeWithTwoOfThreeVotersGoesOneByOne(t *testing.T) {
 	s := parallelSite(t, "a1", "b1", "c1")
 	s.Cordon(t, s.node("c1"))
 	w := s.workload("voters", "a1", "a1", "b1")
-	w.Edit = func(i int, template *corev1.PodTemplateSpec) {
+	w.Edit = func(_ int, template *corev1.PodTemplateSpec) {
 		terms := &template.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms
 		spare := (*terms)[0].DeepCopy()
 		spare.MatchFields[0].Values = []string{s.node("c1")}
