@@ -126,12 +126,12 @@ func (p *proxy) roll() fault {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch percent := p.random.IntN(100); {
-	case percent < 2:
+	switch perMille := p.random.IntN(1000); {
+	case perMille < 10:
 		return tooManyRequests
-	case percent < 3:
+	case perMille < 15:
 		return serverError
-	case percent < 8:
+	case perMille < 35:
 		return lostReply
 	}
 	return ""

@@ -126,7 +126,8 @@ func (s *soak) addStores() {
 	}{
 		{s.Deployments, lab.Workload{Name: "disks", Nodes: s.nodes}, "memberLabel: member, " + byZone, lab.Rule{MemberLabel: lab.MemberLabel, TopologyKey: zone}},
 		{s.StatefulSet, lab.Workload{Name: "objects", Nodes: s.nodes[:9]}, byZone + healthCheck, lab.Rule{TopologyKey: zone}},
-		{s.StatefulSet, lab.Workload{Name: "voters", Nodes: s.nodes[6:11]}, "quorum: {}", lab.Rule{Quorum: 5}},
+		// Three voters share a zone, so the other guards alone would not save the quorum.
+		{s.StatefulSet, lab.Workload{Name: "voters", Nodes: []string{s.nodes[0], s.nodes[3], s.nodes[6], s.nodes[7], s.nodes[11]}}, "quorum: {}", lab.Rule{Quorum: 5}},
 		{s.Deployments, lab.Workload{Name: "movers", Nodes: s.nodes[8:], Portable: true, Replicas: 3}, "memberLabel: member, quorum: {size: 3}, idle: Open", lab.Rule{MemberLabel: lab.MemberLabel, Quorum: 3}},
 	} {
 		name := store.workload.Name
