@@ -28,7 +28,9 @@ func allSteps() []step {
 		{6, false, (*world).recountAll},
 		{8, false, (*world).checkSome},
 		{3, false, func(w *world) { w.heal(w.anyMember()) }},
-		{4, false, func(w *world) { w.sleep(time.Duration(pick(&w.dice, []int{100, 100, 1000, 3000, 5000})) * time.Millisecond) }},
+		{4, false, func(w *world) {
+			w.sleep(time.Duration(pick(&w.dice, []int{100, 100, 1000, 3000, 5000})) * time.Millisecond)
+		}},
 		{1, true, func(w *world) { w.sleep(pick(&w.dice, []time.Duration{time.Minute, 6 * time.Minute})) }},
 		{3, true, (*world).stopDrain},
 		{2, true, (*world).lagCaches},
