@@ -94,7 +94,11 @@ func (p *proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			panic(http.ErrAbortHandler)
 		}
 	}
-	switch fault := p.roll(); {
+	fault := p.roll()
+	if isBudgetUpdate && p.flaky.Load() && p.tally.count(lostBudgetReply) == 0 {
+		fault = lostReply // too rare to leave to chance
+	}
+	switch {
 	case fault == tooManyRequests:
 		p.tally.add(fault)
 		w.Header().Set("Retry-After", "1")
