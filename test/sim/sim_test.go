@@ -30,19 +30,19 @@ type history struct {
 	Steps []uint64
 }
 
-var number = rapid.Uint64()
-
-// rapid favours small numbers so much that one draw would often repeat another.
-var numbers = rapid.Custom(func(t *rapid.T) uint64 {
-	return number.Draw(t, "")*1_000_003*1_000_003 + number.Draw(t, "")*1_000_003 + number.Draw(t, "")
-})
-
-// Nesting gives some 125 steps, that can still shrink to none.
-var histories = rapid.Custom(func(t *rapid.T) history {
-	seed := numbers.Draw(t, "world")
-	bursts := rapid.SliceOf(rapid.SliceOf(rapid.SliceOf(numbers))).Draw(t, "steps")
-	return history{seed, slices.Concat(slices.Concat(bursts...)...)}
-})
+// histories makes a generator, which only one goroutine may use.
+func histories() *rapid.Generator[history] {
+	// rapid favours small numbers so much that one draw would often repeat another.
+	number := rapid.Uint64()
+	numbers := rapid.Custom(func(t *rapid.T) uint64 {
+		return number.Draw(t, "")*1_000_003*1_000_003 + number.Draw(t, "")*1_000_003 + number.Draw(t, "")
+	})
+	// Nesting gives some 125 steps, that can still shrink to none.
+	bursts := rapid.SliceOf(rapid.SliceOf(rapid.SliceOf(numbers)))
+	return rapid.Custom(func(t *rapid.T) history {
+		return history{numbers.Draw(t, "world"), slices.Concat(slices.Concat(bursts.Draw(t, "steps")...)...)}
+	})
+}
 
 func run(h history, without rule) *world {
 	w := newWorld(h.Seed, without)
@@ -95,7 +95,7 @@ func TestMain(m *testing.M) {
 func TestPromises(t *testing.T) {
 	t.Parallel()
 	var seen coverage
-	runs := 0
+	runs, histories := 0, histories()
 	rapid.Check(t, func(t *rapid.T) {
 		w := run(histories.Draw(t, "history"), "")
 		if w.violation != "" {
@@ -112,11 +112,13 @@ func TestPromises(t *testing.T) {
 }
 
 func TestEachRuleIsNeeded(t *testing.T) {
+	t.Parallel()
 	for without, want := range map[rule]string{
 		resourceVersion: "not Safe", settling: "not Safe", uidLabel: "not Safe", fingerprint: "not Safe", acrossGuards: "not Live",
 	} {
 		t.Run(string(without), func(t *testing.T) {
 			t.Parallel()
+			histories := histories()
 			for seed := range 20000 {
 				h := histories.Example(seed)
 				if w := run(h, without); strings.HasPrefix(w.violation, want) {
