@@ -157,21 +157,27 @@ func (c *Controller) start(ctx context.Context, d *ndm.Device, s step) error {
 	return nil
 }
 
-// watchStart fails an attempt whose pod cannot be created or given its volumes.
-// Kubernetes tells of these in Events alone.
+// startFailures are the reasons of the Warnings that keep a pod from starting. A
+// kubelet has others, such as DNSConfigForming, for a pod that starts all the same.
+var startFailures = []string{"FailedCreate", "FailedMount", "FailedCreatePodSandBox", "FailedCreatePodContainer", "NetworkNotReady"}
+
+// watchStart fails an attempt whose pod cannot be created, or given its volumes
+// or its sandbox. Kubernetes tells of these in Events alone.
 func (c *Controller) watchStart(ctx context.Context, v view, job *informers.WipeJob) error {
 	d, age := v.device, v.now.Sub(job.CreationTimestamp.Time)
 	if age >= startGrace {
-		about := "reason=FailedCreate,involvedObject.uid=" + string(job.UID)
+		about := job.UID
 		if pod := podOf(job, v.wipes); pod != nil {
-			about = "reason!=FailedScheduling,involvedObject.uid=" + string(pod.UID)
+			about = pod.UID
 		}
-		events, err := c.env.Core.CoreV1().Events(d.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning," + about})
+		events, err := c.env.Core.CoreV1().Events(d.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(about)})
 		if err != nil {
 			return fmt.Errorf("read the Events of the Job %s: %w", job.Name, err)
 		}
-		if len(events.Items) > 0 {
-			return c.fail(ctx, d, "its pod cannot start: "+events.Items[len(events.Items)-1].Message)
+		for _, event := range slices.Backward(events.Items) {
+			if slices.Contains(startFailures, event.Reason) {
+				return c.fail(ctx, d, "its pod cannot start: "+event.Message)
+			}
 		}
 	}
 	if age >= startLimit {

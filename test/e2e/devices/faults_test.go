@@ -1,6 +1,7 @@
 package devices_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/ndm"
 	"bulkhead.dev/bulkhead/test/lab"
@@ -66,6 +68,43 @@ func TestJobThatCannotRunSaysWhy(t *testing.T) {
 			r.run()
 			r.awaitEvent("disk", "Warning BlockDeviceCleanUp", c.want)
 			r.must(r.isIn("disk", ndm.Released)())
+		})
+	}
+}
+
+func TestOnlyAWarningThatStopsThePodFailsItsWipe(t *testing.T) {
+	t.Parallel()
+	for reason, stops := range map[string]bool{
+		"FailedMount": true, "FailedCreatePodSandBox": true,
+		"DNSConfigForming": false, "MissingClusterDNS": false, "FailedToRetrieveImagePullSecret": false,
+	} {
+		t.Run(reason, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			g := r.gate(lab.PodHooks{Start: func(ctx context.Context, pod *corev1.Pod) error {
+				_, err := cluster.Core.CoreV1().Events(r.name).Create(ctx, &corev1.Event{
+					ObjectMeta:     metav1.ObjectMeta{Name: pod.Name},
+					InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: r.name, Name: pod.Name, UID: pod.UID},
+					Type:           corev1.EventTypeWarning, Reason: reason, Message: "the kubelet says " + reason,
+				}, metav1.CreateOptions{})
+				select { // a slow start, during which the Events are read
+				case <-ctx.Done():
+				case <-time.After(6 * time.Second):
+				}
+				return err
+			}})
+			r.addDevice("disk", released)
+			r.run()
+			if stops {
+				r.awaitEvent("disk", "Warning BlockDeviceCleanUp", "its pod cannot start: the kubelet says "+reason)
+				return
+			}
+			g.await(1)
+			g.pass()
+			r.awaitState("disk", ndm.Unclaimed)
+			if events := strings.Join(r.events("disk"), "\n"); strings.Contains(events, "Warning") {
+				t.Errorf("an attempt failed:\n%s", events)
+			}
 		})
 	}
 }
