@@ -38,7 +38,7 @@ lint: ## Run go vet and golangci-lint, which includes gofmt
 
 bench: build ## Run the benchmarks, one package at a time
 	$(BINARY) CGO_ENABLED=0 go $(TEST) -p=1 -run='^$$' -bench=. -timeout=2h ./...
-	$(BINARY) CGO_ENABLED=0 go $(TEST) -tags=system -run='^$$' -bench=. ./test/system/wipe
+	$(BINARY) CGO_ENABLED=0 go $(TEST) -tags=system -p=1 -run='^$$' -bench=. -timeout=1h ./test/system/...
 
 soak: build ## Run the long randomised tests
 	$(GO) $(TEST) -timeout=0 ./test/sim -rapid.checks=1000000
