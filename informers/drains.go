@@ -162,11 +162,8 @@ func (d *Drains) assemble(cached *drainGuard) *admission.Guard {
 	if g.Fault = members.refusal; g.Fault != "" {
 		return g
 	}
-	pods, owners := members.pods.List(), slices.Concat(space.statefulSets.List(), members.replicaSets.List())
-	g.Pods, g.Owners = make([]*admission.Pod, len(pods)), make([]*admission.Owner, len(owners))
-	for i, pod := range pods {
-		g.Pods[i] = &pod.state
-	}
+	owners := slices.Concat(space.statefulSets.List(), members.replicaSets.List())
+	g.Pods, g.Owners = members.states(), make([]*admission.Owner, len(owners))
 	for i, owner := range owners {
 		g.Owners[i] = &owner.state
 	}

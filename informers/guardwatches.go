@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
@@ -31,6 +32,15 @@ type memberWatch struct {
 	pods        *Cache[memberPod]
 	podsOn      func(node string) []*memberPod
 	replicaSets *Cache[podOwner]
+}
+
+func (w *memberWatch) states() []*admission.Pod {
+	pods := w.pods.List()
+	states := make([]*admission.Pod, len(pods))
+	for i, pod := range pods {
+		states[i] = &pod.state
+	}
+	return states
 }
 
 // namespaceWatch serves the guards in one namespace.

@@ -2,6 +2,7 @@ package informers
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,13 +15,30 @@ import (
 // maxPodGets is how many pods are fetched one by one, before a list is cheaper.
 const maxPodGets = 8
 
+// PodsAt returns a guard's pods from the cache, once that has got as far as
+// resourceVersion. It gives up when ctx ends.
+func (d *Drains) PodsAt(ctx context.Context, g *admission.Guard, resourceVersion string) ([]*admission.Pod, error) {
+	_, watch := d.watchOf(g)
+	if watch == nil {
+		return nil, errors.New("its pods are no longer watched")
+	}
+	if err := watch.pods.reach(ctx, resourceVersion); err != nil {
+		return nil, err
+	}
+	return watch.states(), nil
+}
+
+func (d *Drains) watchOf(g *admission.Guard) (Scope, *memberWatch) {
+	scope := Scope{Namespace: g.Namespace, Labels: g.Selector.String()}
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return scope, d.members[scope]
+}
+
 // LivePods reads a guard's pods from the API server. It lists only their
 // metadata, and takes from the cache those whose resourceVersion is the same.
 func (d *Drains) LivePods(ctx context.Context, g *admission.Guard) ([]*admission.Pod, error) {
-	scope := Scope{Namespace: g.Namespace, Labels: g.Selector.String()}
-	d.mu.RLock()
-	watch := d.members[scope]
-	d.mu.RUnlock()
+	scope, watch := d.watchOf(g)
 	if watch == nil {
 		return d.listPods(ctx, scope)
 	}

@@ -18,7 +18,7 @@ type memberPod struct {
 
 func trimMember(pod *corev1.Pod) *memberPod {
 	m := &memberPod{ObjectMeta: identity(pod), tolerations: pod.Spec.Tolerations, state: admission.Pod{
-		Name: pod.Name, UID: pod.UID, Labels: pod.Labels, Node: pod.Spec.NodeName, IP: pod.Status.PodIP,
+		Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion, Labels: pod.Labels, Node: pod.Spec.NodeName, IP: pod.Status.PodIP,
 		Terminating: pod.DeletionTimestamp != nil, Finished: podFinished(pod),
 	}}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {

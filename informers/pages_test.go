@@ -16,6 +16,7 @@ import (
 type pagedNodes struct {
 	count, requests int
 	watchedFrom     chan string
+	events          *watch.FakeWatcher
 }
 
 func (p *pagedNodes) List(_ context.Context, options metav1.ListOptions) (*corev1.NodeList, error) {
@@ -38,19 +39,44 @@ func (p *pagedNodes) Watch(_ context.Context, options metav1.ListOptions) (watch
 		return nil, fmt.Errorf("no streaming")
 	}
 	p.watchedFrom <- options.LabelSelector + "@" + options.ResourceVersion
-	return watch.NewFake(), nil
+	return p.events, nil
+}
+
+func watchPagedNodes(t *testing.T, count int) (*pagedNodes, *Cache[Node]) {
+	server := &pagedNodes{count: count, watchedFrom: make(chan string, 1), events: watch.NewFake()}
+	factory := informers.NewSharedInformerFactory(nil, 0)
+	nodes := trimPaged(factory, Scope{Labels: "a=b"}, server, trimNode)
+	factory.Start(t.Context().Done())
+	t.Cleanup(factory.Shutdown)
+	if err := nodes.Wait(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	return server, nodes
+}
+
+func TestReachWaitsForEveryEarlierChange(t *testing.T) {
+	server, nodes := watchPagedNodes(t, 0)
+	ended, end := context.WithCancel(t.Context())
+	end()
+	for version, want := range map[string]bool{"6": true, "7": true, "10": false, "": false} {
+		if err := nodes.reach(ended, version); (err == nil) != want {
+			t.Errorf("a cache at 7, asked for %q: %v", version, err)
+		}
+	}
+
+	go func() {
+		for version := 8; version <= 1000; version++ {
+			server.events.Add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(version), ResourceVersion: fmt.Sprint(version)}})
+		}
+	}()
+	if err := nodes.reach(t.Context(), "1000"); err != nil || len(nodes.List()) != 993 {
+		t.Errorf("it has %d of 993 nodes: %v", len(nodes.List()), err)
+	}
 }
 
 func TestPagedCacheHoldsEveryPage(t *testing.T) {
 	for _, count := range []int{0, firstPage, firstPage + 1, 10000} {
-		server := &pagedNodes{count: count, watchedFrom: make(chan string, 1)}
-		factory := informers.NewSharedInformerFactory(nil, 0)
-		nodes := trimPaged(factory, Scope{Labels: "a=b"}, server, trimNode)
-		factory.Start(t.Context().Done())
-		t.Cleanup(factory.Shutdown)
-		if err := nodes.Wait(t.Context()); err != nil {
-			t.Fatal(err)
-		}
+		server, nodes := watchPagedNodes(t, count)
 		if from := <-server.watchedFrom; from != "a=b@7" {
 			t.Errorf("the watch is of %s", from)
 		}

@@ -1,18 +1,14 @@
 package pdb
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/informers"
@@ -21,8 +17,6 @@ import (
 	"bulkhead.dev/bulkhead/internal/budget"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
-
-const labelsAtOnce = 8
 
 // cluster is the API server as admission.Cluster describes it.
 type cluster struct {
@@ -72,7 +66,7 @@ func newer(a, b string) bool {
 	return order > 0 || err != nil && a != b
 }
 
-func (c *cluster) Refresh(ctx context.Context, g *admission.Guard) error {
+func (c *cluster) Refresh(ctx context.Context, g *admission.Guard, next *admission.Pod) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	// A hold must count from when it was accepted, not from when the cache has it.
@@ -90,7 +84,7 @@ func (c *cluster) Refresh(ctx context.Context, g *admission.Guard) error {
 	}
 	pods := g.Pods
 	if g.Fault == "" {
-		if pods, err = c.caches.LivePods(ctx, g); err != nil {
+		if pods, err = c.livePods(ctx, g, next); err != nil {
 			return err
 		}
 	}
@@ -102,28 +96,6 @@ func (c *cluster) Refresh(ctx context.Context, g *admission.Guard) error {
 		g.Budget = w.budget
 	}
 	return nil
-}
-
-func (c *cluster) Label(ctx context.Context, g *admission.Guard, pods []*admission.Pod) error {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	errs := make([]error, len(pods))
-	workqueue.ParallelizeUntil(ctx, labelsAtOnce, len(pods), func(i int) {
-		// A patch that names another UID than the pod's is refused, so a namesake is never labelled.
-		patch := fmt.Appendf(nil, `{"metadata":{"uid":%[1]q,"labels":{%[2]q:%[1]q}}}`, pods[i].UID, api.PodLabel)
-		_, err := c.env.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(g.Namespace).
-			Patch(ctx, pods[i].Name, types.MergePatchType, patch, metav1.PatchOptions{})
-		if apierrors.IsNotFound(err) || wrongUID(err) {
-			err = movedOn(g, "pod "+pods[i].Name+" is gone")
-		}
-		errs[i] = kube.Explain(err)
-	})
-	return cmp.Or(append(errs, ctx.Err())...)
-}
-
-func wrongUID(err error) bool {
-	cause, ok := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
-	return ok && cause.Field == "metadata.uid"
 }
 
 func (c *cluster) Write(ctx context.Context, g *admission.Guard, record *admission.Record) (*admission.Budget, error) {

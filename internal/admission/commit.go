@@ -24,8 +24,9 @@ const (
 type Cluster interface {
 	// Refresh replaces g.Budget and then g.Pods with live ones, in that order.
 	// An eviction that the budget allowed then shows in one of the two, or else
-	// changes the budget's resourceVersion.
-	Refresh(ctx context.Context, g *Guard) error
+	// changes the budget's resourceVersion. It may label next, a pod that is
+	// about to be admitted, in between; next is nil if there is none.
+	Refresh(ctx context.Context, g *Guard, next *Pod) error
 	// Label gives these very pods their UIDs as api.PodLabel.
 	Label(ctx context.Context, g *Guard, pods []*Pod) error
 	// Write creates the budget, or updates it at g.Budget's resourceVersion, or
@@ -160,7 +161,11 @@ func (p *pass) refresh(ctx context.Context, plan *Plan) (again bool) {
 				continue
 			}
 		}
-		if err := p.cluster.Refresh(ctx, g); err != nil {
+		var next *Pod
+		if len(out.Admits) > 0 && len(out.Unlabelled) > 0 {
+			next = out.Unlabelled[0]
+		}
+		if err := p.cluster.Refresh(ctx, g, next); err != nil {
 			p.fail(g, "read it live", err)
 			continue
 		}

@@ -82,11 +82,12 @@ type Memory struct {
 
 // Pod is what the planner reads of one.
 type Pod struct {
-	Name   string
-	UID    types.UID
-	Labels map[string]string
-	Node   string
-	IP     string
+	Name            string
+	UID             types.UID
+	ResourceVersion string
+	Labels          map[string]string
+	Node            string
+	IP              string
 	// OwnerKind and OwnerName are its controller's.
 	OwnerKind, OwnerName string
 	// ReadySince is the Unix time at which Ready last changed.

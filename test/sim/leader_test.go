@@ -207,7 +207,7 @@ func (l *leader) pause() {
 	l.log(l.name, "resumes")
 }
 
-func (l *leader) Refresh(_ context.Context, g *admission.Guard) error {
+func (l *leader) Refresh(ctx context.Context, g *admission.Guard, next *admission.Pod) error {
 	s := l.stores[l.index(g)]
 	if err := l.call(); err != nil {
 		return err
@@ -216,6 +216,9 @@ func (l *leader) Refresh(_ context.Context, g *admission.Guard) error {
 		return errConflict
 	}
 	budget := s.budget.read()
+	if next != nil {
+		_ = l.Label(ctx, g, []*admission.Pod{next}) // if it fails, the pods are listed
+	}
 	if err := l.call(); err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package settings_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -142,7 +143,13 @@ func TestNothingActsBeforeTheSettingsAreRead(t *testing.T) {
 	s := newStore(t)
 	s.askForATurn()
 	set(t, data{"BULKHEAD_HOLD": "power work", "BULKHEAD_CANARIES": "false"})
-	kubeconfig, release := stallConfigMaps(t)
+	stalled, release := context.WithCancel(t.Context())
+	kubeconfig := cluster.Proxy(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if strings.Contains(r.URL.Path, "/configmaps") {
+			<-stalled.Done()
+		}
+		forward.ServeHTTP(w, r)
+	})
 	mark := cluster.Mark(t)
 	c := cluster.RunController(t, "--leader-elect=false", "--controllers="+drainControllers, "--kubeconfig="+kubeconfig)
 	c.WaitLog(t, "Resource=drainguards") // its cache has filled

@@ -1,0 +1,73 @@
+package drain_test
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+// lossyWatch drops what is written to it while deaf is set, and stays open.
+type lossyWatch struct {
+	http.ResponseWriter
+	deaf *atomic.Bool
+}
+
+func (w lossyWatch) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w lossyWatch) Write(event []byte) (int, error) {
+	if w.deaf.Load() {
+		return len(event), nil
+	}
+	return w.ResponseWriter.Write(event)
+}
+
+// A member fails just before the budget is read, and the pod cache never hears of it.
+func TestStaleCacheAdmitsNothing(t *testing.T) {
+	for name, labelled := range map[string]bool{"the label never shows": false, "an earlier label shows": true} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t, cluster, "a1", "b1")
+			var asked, reading, deaf atomic.Bool
+			failed := make(chan struct{})
+			kubeconfig := s.Proxy(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+				switch {
+				case strings.HasSuffix(r.URL.Path, s.namespace+"/pods") && r.URL.Query().Has("watch"):
+					w = lossyWatch{w, &deaf}
+				case strings.HasSuffix(r.URL.Path, s.namespace+"/poddisruptionbudgets/store") && asked.Load():
+					reading.Store(true)
+					select {
+					case <-failed:
+					case <-r.Context().Done():
+					}
+				}
+				forward.ServeHTTP(w, r)
+			})
+			s.RunController(t, "--leader-elect=false", "--kubeconfig="+kubeconfig)
+			s.store("store", byZone, "a1", "b1")
+
+			asked.Store(true)
+			s.ask("a1", "true")
+			lab.Eventually(t, "the budget to be read", func() error {
+				if !reading.Load() {
+					return errors.New("it has not been")
+				}
+				return nil
+			})
+			if labelled { // as by a former leader, so that this one's patch changes nothing
+				s.Kubectl(t, "label", "pod", "-n", s.namespace, "store-0", api.PodLabel+"="+string(s.Pod(t, s.namespace, "store-0").UID))
+				time.Sleep(aWhile / 5)
+			}
+			deaf.Store(true)
+			s.SetPodReady(t, s.namespace, "store-1", false)
+			close(failed)
+
+			s.protected("store-0")
+			s.says("store", s.node("a1")+" waits", "member store-1 is down")
+		})
+	}
+}
