@@ -168,11 +168,21 @@ func containsAll(text string, parts ...string) error {
 	return nil
 }
 
-// atRest waits until a guard is idle, and each of its members has a canary beside it.
+// atRest waits until a guard is idle, and each of its members is Ready with a
+// canary beside it. Status lags, so the pods are asked too.
 func (s *site) atRest(name string) {
 	s.t.Helper()
-	s.says(name, string(api.Idle), "ready for a drain")
-	for _, pod := range s.Pods(s.t, s.namespace, "app="+name) {
+	var pods []corev1.Pod
+	lab.Eventually(s.t, name+" to be at rest", func() error {
+		pods = s.Pods(s.t, s.namespace, "app="+name)
+		for i := range pods {
+			if !lab.PodReady(&pods[i]) {
+				return fmt.Errorf("pod %s is down", pods[i].Name)
+			}
+		}
+		return containsAll(fmt.Sprint(s.status(name)), string(api.Idle), "ready for a drain")
+	})
+	for _, pod := range pods {
 		s.canaryOn(pod.Spec.NodeName)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -25,7 +26,16 @@ func TestRestIsQuiet(t *testing.T) {
 	s.allows("voters", 1)
 	s.told("DrainGuard", "store", "TurnEnded")
 
+	// Idle may still be the word from before the drain, so wait for its last writes.
 	mark := s.Mark(t)
+	lab.Eventually(t, "the drain's last write", func() error {
+		time.Sleep(aWhile)
+		if writes := s.Writes(t, lab.ControllerUser, mark); len(writes) > 0 {
+			mark = s.Mark(t)
+			return fmt.Errorf("it wrote %v", writes)
+		}
+		return nil
+	})
 	quiet := func() error {
 		s.Heartbeat(t, s.node("a1"))
 		if writes := s.Writes(t, lab.ControllerUser, mark); len(writes) > 0 {
