@@ -25,9 +25,11 @@ lab: build ## Keep the demo's cluster up until Ctrl-C
 	$(GO) build -o bin/demo ./test/demo
 	@$(BINARY) bin/demo --lab
 
+# The simulation has one goroutine to a history: the race detector would only slow it.
 test: ## Run the unit and end-to-end tests with the race detector
 	$(GO_RACE) build -race -o bin/race/bulkhead .
-	BULKHEAD_BINARY="$(CURDIR)/bin/race/bulkhead" $(GO_RACE) $(TEST) -race -timeout=15m ./...
+	BULKHEAD_BINARY="$(CURDIR)/bin/race/bulkhead" $(GO_RACE) $(TEST) -race -timeout=15m $$(go list ./... | grep -v /test/sim)
+	$(GO) $(TEST) ./test/sim
 
 test-system: build ## Run the tests that need root, Ceph and containerd
 	$(BINARY) $(GO) $(TEST) -tags=system -timeout=15m ./test/system/...

@@ -69,7 +69,7 @@ func runInNamespaces(t lab.TB) {
 	}, os.Args...)...)
 	// A small environment: a proxy's address, for one, would lead nowhere.
 	cmd.Env = []string{dirVariable + "=" + dir, diskVariable + "=" + attachDisk(t, dir), "TMPDIR=" + filepath.Join(dir, "tmp")}
-	for _, name := range []string{"PATH", "HOME", "XDG_CACHE_HOME", "BULKHEAD_LAB_BIN", "GOCACHE", "GOMODCACHE", "GOPATH"} {
+	for _, name := range []string{"PATH", "HOME", "XDG_CACHE_HOME", "BULKHEAD_LAB_BIN", "GOCACHE", "GOMODCACHE", "GOPATH", "GOFLAGS"} {
 		cmd.Env = append(cmd.Env, name+"="+os.Getenv(name))
 	}
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
