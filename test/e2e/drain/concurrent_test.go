@@ -54,7 +54,7 @@ func TestKubectlDrainsAtOnce(t *testing.T) {
 
 func TestDrainsSurviveKills(t *testing.T) {
 	controller := cluster.RunController(t, "--leader-elect=false")
-	s := newSite(t, cluster, sixNodes...)
+	s := soloSite(t, sixNodes...)
 	zones, quorum := twoStores(s, sixNodes...)
 
 	// Each controller dies at its first few writes, wherever in an admission they fall.
@@ -166,7 +166,7 @@ func TestOpenGuardLetsOneGoWithoutAsking(t *testing.T) {
 
 func TestTwoOpenGuardsAreWarnedOfAndTheirDeadlockNamed(t *testing.T) {
 	controller := cluster.RunController(t, "--leader-elect=false")
-	s := newSite(t, cluster, "a1", "b1", "c1")
+	s := soloSite(t, "a1", "b1", "c1")
 	s.store("one", byQuorum+", idle: Open", "a1", "b1", "c1")
 	s.store("two", byQuorum+", idle: Open", "a1", "b1", "c1")
 	s.judgeQuorum("one", 3)

@@ -69,6 +69,7 @@ func (s *site) stray(node string, labels map[string]string) {
 
 // A bare pod also makes maxUnavailable: 0 leak, which protected would show.
 func TestPodWithoutAnIDOfItsOwnBlocks(t *testing.T) {
+	t.Parallel()
 	for want, labels := range map[string]map[string]string{
 		"pod stray has no label":                          {},
 		"pods store-1 and stray both have the id store-1": {"statefulset.kubernetes.io/pod-name": "store-1"},
@@ -100,6 +101,7 @@ func TestNodesWithoutTheLabelGoAlone(t *testing.T) {
 }
 
 func TestTurnOutlivesHarm(t *testing.T) {
+	t.Parallel()
 	patch := func(text string) func(*site) {
 		return func(s *site) {
 			_, err := s.Core.PolicyV1().PodDisruptionBudgets(s.namespace).Patch(s.t.Context(), "store", types.MergePatchType, []byte(text), metav1.PatchOptions{})

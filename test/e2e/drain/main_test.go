@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -35,6 +36,7 @@ var (
 	// startShared starts the controller of the parallel tests. Those that need
 	// one to themselves are not parallel, and so have ended by then.
 	startShared func()
+	sharedRuns  atomic.Bool
 )
 
 func TestMain(m *testing.M) {
@@ -63,7 +65,16 @@ func newSite(t *testing.T, l *lab.Lab, nodes ...string) *site {
 
 func parallelSite(t *testing.T, nodes ...string) *site {
 	t.Parallel()
+	sharedRuns.Store(true)
 	startShared()
+	return newSite(t, cluster, nodes...)
+}
+
+// soloSite is for a test that runs a controller of its own.
+func soloSite(t *testing.T, nodes ...string) *site {
+	if sharedRuns.Load() {
+		t.Fatal("the shared controller runs already: a test with parallel subtests must call t.Parallel itself, and -count must be 1")
+	}
 	return newSite(t, cluster, nodes...)
 }
 

@@ -16,7 +16,7 @@ import (
 
 func TestRestIsQuiet(t *testing.T) {
 	controller := cluster.RunController(t, "--resync-period=1s")
-	s := newSite(t, cluster, "a1", "b1", "c1")
+	s := soloSite(t, "a1", "b1", "c1")
 	s.OnPods(t, s.namespace, "", lab.PodHooks{HTTP: func(*corev1.Pod, http.ResponseWriter, *http.Request) {}})
 	s.store("store", byZone+", health: {httpGet: {port: 80}}", "a1", "b1", "c1")
 	s.store("voters", byQuorum+", idle: Open, health: {httpGet: {port: 80}}", "a1", "b1", "c1")

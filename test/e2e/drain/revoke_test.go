@@ -11,6 +11,7 @@ import (
 )
 
 func TestAdmissionIsTakenBack(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		upset, mend func(*site)
 		why         string
@@ -105,7 +106,7 @@ func TestExcuseLetsOtherDomainsGoUntilItLapses(t *testing.T) {
 
 func TestAbandonedDrainLosesItsTurn(t *testing.T) {
 	cluster.RunControllerEnv(t, []string{"BULKHEAD_ABANDON_AFTER=2s"}, "--leader-elect=false")
-	s := newSite(t, cluster, "a1", "b1")
+	s := soloSite(t, "a1", "b1")
 	s.store("store", byZone, "a1", "b1")
 	s.judgeZones("store")
 	s.ask("a1", "true")

@@ -31,7 +31,7 @@ func (w lossyWatch) Write(event []byte) (int, error) {
 func TestStaleCacheAdmitsNothing(t *testing.T) {
 	for name, labelled := range map[string]bool{"the label never shows": false, "an earlier label shows": true} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, cluster, "a1", "b1")
+			s := soloSite(t, "a1", "b1")
 			var asked, reading, deaf atomic.Bool
 			failed := make(chan struct{})
 			kubeconfig := s.Proxy(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {

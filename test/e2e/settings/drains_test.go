@@ -185,6 +185,7 @@ func TestWithCanariesOffACordonIsADrain(t *testing.T) {
 	s.staysIdle()
 	cluster.Cordon(t, s.nodes[0])
 	s.evictable(true)
+	s.is(api.Draining)
 	cluster.Uncordon(t, s.nodes[0])
 	s.is(api.Idle)
 
