@@ -2,11 +2,14 @@ package drain_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/test/lab"
@@ -64,10 +67,22 @@ func TestStaleCacheAdmitsNothing(t *testing.T) {
 			}
 			deaf.Store(true)
 			s.SetPodReady(t, s.namespace, "store-1", false)
+			budget := func() *policyv1.PodDisruptionBudget {
+				pdb, err := s.budget("store")
+				s.must(err)
+				return pdb
+			}
+			// Were the budget's status to change later, the conflict would hide a wrong admission.
+			lab.Eventually(t, "Kubernetes to count the failure", func() error {
+				return containsAll(fmt.Sprint("healthy ", budget().Status.CurrentHealthy), "healthy 1")
+			})
+			before := budget().Generation
 			close(failed)
 
-			s.protected("store-0")
 			s.says("store", s.node("a1")+" waits", "member store-1 is down")
+			if after := budget().Generation; after != before {
+				t.Errorf("the budget's spec changed %d times, so store-0 could have left", after-before)
+			}
 		})
 	}
 }
