@@ -80,6 +80,9 @@ func plan(v view) step {
 	case d.ClaimState == ndm.Claimed && (v.owner == nil || v.owner.UID != d.ClaimUID):
 		return step{why: fmt.Sprintf("The device is Claimed, but no claim has the name %q and the UID %q of its claimRef. "+
 			"Its data is kept: correct spec.claimRef, or set status.claimState to Released to have it wiped", d.ClaimName, d.ClaimUID)}
+	case d.ClaimState == ndm.Claimed && v.owner.Phase == ndm.Bound && v.owner.DeviceName != d.Name:
+		return step{why: fmt.Sprintf("The device is Claimed, but its claim %s is bound to %q. "+
+			"Its data is kept until that claim is deleted; if nothing uses it, set status.claimState to Released to have it wiped", d.ClaimName, v.owner.DeviceName)}
 	case d.ClaimState == ndm.Claimed:
 		return step{}
 	case d.ClaimState != ndm.Unclaimed:

@@ -75,7 +75,8 @@ func (c *Controller) holdings(ctx context.Context, claim *ndm.Claim) (held []*nd
 	return held, named, nil
 }
 
-// pick chooses a device for a claim. One that it has begun to bind comes first.
+// pick chooses a device for a claim. One that it has begun to bind comes first, even if
+// another claim is after it too: an earlier write that takes it may still be on its way.
 func (c *Controller) pick(claim *ndm.Claim, begun *ndm.Device) (*ndm.Device, *refusal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -87,7 +88,7 @@ func (c *Controller) pick(claim *ndm.Claim, begun *ndm.Device) (*ndm.Device, *re
 		rule{"waiting for a cleanup Job to end", func(d *ndm.Device) bool { return c.storage.WipesOf(d.Namespace, d.Name).Busy() == "" }},
 		rule{"being given to another claim", func(d *ndm.Device) bool {
 			_, picked := c.picks[d.UID]
-			if picked {
+			if picked = picked && d != begun; picked {
 				// If that binding fails, no change of the device tells this claim.
 				c.queue.AddAfter(cache.MetaObjectToName(claim), explainEvery)
 			}

@@ -2,6 +2,7 @@ package devices_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -34,15 +35,17 @@ func TestPendingClaimSaysWhyAndTakesTheSmallestFit(t *testing.T) {
 	r.awaitBound("huge", "large")
 }
 
+const finalized = `metadata: {finalizers: [openebs.io/bdc-protection]}`
+
+func binding(device string) string {
+	return fmt.Sprintf(`metadata: {annotations: {bulkhead.dev/binding: '{"version":1,"device":%q}'}}`, device)
+}
+
 // Each claim here is as a crash would leave it.
 func TestUnfinishedWorkIsFinished(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.gate(lab.PodHooks{})
-	const finalized = `metadata: {finalizers: [openebs.io/bdc-protection]}`
-	binding := func(device string) string {
-		return fmt.Sprintf(`metadata: {annotations: {bulkhead.dev/binding: '{"version":1,"device":%q}'}}`, device)
-	}
 	bound := func(device string) string { return `{spec: {blockDeviceName: ` + device + `}, status: {phase: Bound}}` }
 	heldBy := func(claim string) string {
 		return fmt.Sprintf(`{spec: {claimRef: {name: %s, uid: %s}}, status: {claimState: Claimed}}`, claim, r.claims()[claim].UID)
@@ -54,6 +57,7 @@ func TestUnfinishedWorkIsFinished(t *testing.T) {
 	r.addDevice("taken", heldBy("taken"))
 	r.addClaim("by-ndm")
 	r.addDevice("by-ndm", heldBy("by-ndm"))
+	r.addDevice("by-ndm-twice", heldBy("by-ndm"))
 	r.addClaim("abandoned", finalized, binding("abandoned"))
 	r.addDevice("abandoned", heldBy("abandoned"))
 	r.addClaim("releasing", finalized, bound("releasing"))
@@ -74,8 +78,43 @@ func TestUnfinishedWorkIsFinished(t *testing.T) {
 		r.awaitGone(claim)
 	}
 	r.awaitEvent("bereft", "Warning BlockDeviceNotFound")
+	r.awaitEvent("by-ndm-twice", "Warning", `its claim by-ndm is bound to "by-ndm"`)
 	for device, state := range map[string]ndm.ClaimState{"a-spare": ndm.Unclaimed, "abandoned": ndm.Released, "restored": ndm.Claimed} {
 		r.must(r.isIn(device, state)())
+	}
+}
+
+// A former leader's write for either claim may yet take the device. Had that claim moved on, it would hold two.
+func TestClaimKeepsToTheDeviceItBegan(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.addDevice("begun")
+	r.addDevice("spare")
+	r.addClaim("one", finalized, binding("begun"))
+	r.addClaim("two", finalized, binding("begun"))
+	targets, deliver := make(chan string, 2), make(chan struct{})
+	r.run("--kubeconfig=" + cluster.Proxy(t, func(w http.ResponseWriter, request *http.Request, forward http.Handler) {
+		if _, device, found := strings.Cut(request.URL.Path, "/blockdevices/"); found && request.Method == http.MethodPatch {
+			select {
+			case targets <- device:
+			default:
+			}
+			select {
+			case <-deliver:
+			case <-t.Context().Done():
+			}
+		}
+		forward.ServeHTTP(w, request)
+	}))
+	lab.Eventually(t, "each claim to reach for a device", func() error { return expect(len(targets) == 2, len(targets)) })
+	if first, second := <-targets, <-targets; first != "begun" || second != "begun" {
+		t.Fatalf("the claims reached for %s and %s", first, second)
+	}
+	close(deliver)
+	r.awaitState("begun", ndm.Claimed)
+	r.awaitState("spare", ndm.Claimed)
+	for name, d := range r.devices() {
+		r.awaitBound(d.ClaimName, name)
 	}
 }
 
