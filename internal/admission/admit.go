@@ -166,8 +166,7 @@ func (p *planner) ruleWait(d *drain, r request, mayPass bool) (Wait, bool) {
 	}
 	// Granted for its old domain, it could turn Ready unseen and then be lost to the new one.
 	if i := slices.IndexFunc(r.members, func(m *member) bool { return m.arriving }); i >= 0 {
-		return g.wait(api.WaitRepair, fmt.Sprintf("member %s has moved here from %s, and must be Ready before it leaves again; if it cannot be, delete pod %s",
-			r.members[i].ID, domainName(r.members[i].Place), r.members[i].pod.Name)), true
+		return g.wait(api.WaitRepair, describeArriving(r.members[i])), true
 	}
 	if len(r.members) > 0 {
 		if inTheWay, ok := g.rule.obstacles(r.members); !ok {

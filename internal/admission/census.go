@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"bulkhead.dev/bulkhead/internal/api"
 )
 
 // member is one id in a guard, with or without a pod.
@@ -26,6 +30,9 @@ type member struct {
 }
 
 func (m *member) down() bool { return !m.exempt && (!m.up || m.unserving) }
+
+// homeLost tells whether the record that knew where the member last served is gone.
+func (m *member) homeLost() bool { return m.Node == "" && strings.HasPrefix(m.Place, unknownHome) }
 
 // left tells whether the member has left the node where it last served.
 func (m *member) left() bool { return m.pod == nil || !m.pod.standing() || m.pod.Node != m.Node }
@@ -113,9 +120,13 @@ func precedes(a, b *Pod) bool {
 
 // close drops the members that nothing asks for, and settles the state of the rest.
 func (c *census) close() {
-	seated := 0
+	seated, lost := 0, c.lostHomes()
 	for i := range c.list {
-		if m := &c.list[i]; m.pod != nil {
+		m := &c.list[i]
+		if lost {
+			m.Place = unknownHome + m.ID
+		}
+		if m.pod != nil {
 			c.locate(m)
 			seated++
 		}
@@ -131,15 +142,23 @@ func (c *census) close() {
 	}
 }
 
+// lostHomes tells whether the guard had a roster and has it no more. A pod that is not Ready may then
+// have been evicted from any domain. Domains in pod labels, and quorums, do not depend on the node.
+func (g *guard) lostHomes() bool {
+	hadBudget := g.Budget != nil && g.Budget.Ours || meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionReady)
+	byNode := g.Spec.FailureDomain != nil && g.Spec.FailureDomain.PodLabel == ""
+	return byNode && (hadBudget && g.prior.Terms == 0 || g.prior.Overflow > 0)
+}
+
 // locate moves a member's home only once it is Ready elsewhere: until then,
 // what is missing is the copy that its old domain had.
 func (c *census) locate(m *member) {
 	pod, node := m.pod, c.nodes[m.pod.Node]
 	m.up = pod.Ready && !pod.Terminating && !pod.Disrupted && node != nil && node.Ready && !c.disrupted[pod.Name]
 	switch {
-	case node != nil && (pod.Ready || m.Node == "" || m.Node == pod.Node):
+	case node != nil && (pod.Ready || m.Node == "" && !m.homeLost() || m.Node == pod.Node):
 		m.Node, m.Place = pod.Node, c.placeOn(m.ID, node, pod.Labels)
-	case m.Place == "" || c.termsChanged:
+	case m.Place == "" || c.termsChanged && !m.homeLost():
 		m.Place = c.place(m.ID, m.Node, pod.Labels)
 	}
 	m.arriving = node != nil && m.Node != pod.Node && c.Spec.Quorum == nil && m.Place != c.placeOn(m.ID, node, pod.Labels)
@@ -186,6 +205,7 @@ func (c *census) placeOn(id string, node *Node, podLabels map[string]string) str
 const (
 	unknownNode   = UnknownDomain + "node/"
 	unknownMember = UnknownDomain + "member/"
+	unknownHome   = UnknownDomain + "home/"
 )
 
 // member returns nil for an unknown id.

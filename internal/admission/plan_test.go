@@ -146,6 +146,24 @@ func TestWhoIsAdmitted(t *testing.T) {
 			g.Pods = g.Pods[:2]
 			s.ask("a1", "b1")
 		}, "b1:in a1:Repair"},
+		"a member that is not Ready in a new guard holds its own domain": {func(s *scene) {
+			s.add("s", zones, "a1", "a2", "b1").Pods[0].Ready = false
+			s.ask("a2")
+		}, "a2:in"},
+		"but may have come from anywhere once the record is damaged": {func(s *scene) {
+			g := s.add("s", zones, "a1", "a2", "b1")
+			s.after(0)
+			g.Pods[0].Ready, g.Budget.Record, g.Budget.Intact = false, nil, false
+			s.ask("a1", "a2")
+			s.after(time.Minute)
+		}, "a1:Repair a2:Repair"},
+		"or the budget is deleted": {func(s *scene) {
+			g := s.add("s", zones, "a1", "a2", "b1")
+			s.after(0)
+			g.Pods[0].Ready, g.Budget = false, nil
+			s.ask("a2")
+			s.after(time.Minute)
+		}, "a2:Repair"},
 		"a member that was never seen conflicts with every domain": {func(s *scene) {
 			s.add("s", zones, "a1", "b1").Owners[0].Replicas = 3
 			s.ask("a1", "b1")

@@ -164,6 +164,14 @@ func describeDown(members []*member) string {
 	return "member " + m.ID + " is down"
 }
 
+func describeArriving(m *member) string {
+	origin := "has moved here from " + domainName(m.Place)
+	if m.homeLost() {
+		origin = "may have moved here while the guard's record was lost"
+	}
+	return fmt.Sprintf("member %s %s, and must be Ready before it leaves again; if it cannot be, delete pod %s", m.ID, origin, m.pod.Name)
+}
+
 func describeUnplaced(m *member) string {
 	return describeDown([]*member{m}) + ", and no node is known for it; repair that, or if it needs a cordoned node, uncordon that one until it is Ready"
 }
