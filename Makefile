@@ -42,8 +42,10 @@ bench: build ## Run the benchmarks, one package at a time
 	$(BINARY) CGO_ENABLED=0 go $(TEST) -p=1 -run='^$$' -bench=. -timeout=2h ./...
 	$(BINARY) CGO_ENABLED=0 go $(TEST) -tags=system -p=1 -run='^$$' -bench=. -timeout=1h ./test/system/...
 
+# rapid counts up from its seed, so the seeds lie far apart.
 soak: build ## Run the long randomised tests
-	$(GO) $(TEST) -timeout=0 ./test/sim -rapid.checks=1000000
+	seq 10 29 | CGO_ENABLED=0 xargs -P "$$(getconf _NPROCESSORS_ONLN)" -I{} \
+		go $(TEST) -timeout=0 -v ./test/sim -run=TestPromises -rapid.checks=50000 -rapid.seed={}0000000001
 	$(BINARY) $(GO) $(TEST) -tags=soak -timeout=0 -v ./test/soak/...
 
 image: ## Build the image IMAGE for ARCH (amd64 or arm64)
