@@ -200,8 +200,9 @@ func (r request) departure() Departure {
 		return Departure{}
 	}
 	departure := Departure{Domain: r.members[0].Place}
-	// Members that a portion leaves behind may be the very ones that made its node dirty.
-	leavesSuspects := r.partial && g.Spec.Quorum != nil && !r.members[0].down()
+	// Members that a portion leaves behind may be the very ones that made its node dirty. One that
+	// is down may go first, but not past one that this turn took: it could recover before it leaves.
+	leavesSuspects := r.partial && g.Spec.Quorum != nil && (!r.members[0].down() || r.leavesReturned())
 	departure.NeedsPass = leavesSuspects || !g.check.onlyDirty([]string{departure.Domain})
 	for _, m := range r.members {
 		departure.Members = append(departure.Members, m.ID)
@@ -216,6 +217,14 @@ func (r request) departure() Departure {
 	slices.Sort(departure.Members)
 	departure.Members = slices.Compact(departure.Members)
 	return departure
+}
+
+// leavesReturned tells whether a member that stays on the node has been away in the open turn.
+func (r request) leavesReturned() bool {
+	return slices.ContainsFunc(r.guard.next.Turn.Grants, func(grant Grant) bool {
+		m := r.guard.member(grant.Member)
+		return slices.Contains(r.waiting, m) && !slices.Contains(r.members, m)
+	})
 }
 
 func (p *planner) grant(d *drain, r request) {

@@ -184,6 +184,15 @@ func TestWhoIsAdmitted(t *testing.T) {
 			g.Pods[0].Node, g.Pods[0].Ready = "b1", false
 			s.ask("b1")
 		}, "b1:Check"},
+		"a voter that is down does not leave past one that is catching up": {func(s *scene) {
+			g := s.add("q", quorum, "a1", "a1", "b1", "c1")
+			g.Spec.Health = &api.Health{HTTPGet: &api.HTTPGet{Port: 80}}
+			s.ask("a1")
+			g.Evidence = &Evidence{Finding: Finding{Passed: true}, Fingerprint: s.plan.Guards[0].Question.Fingerprint, Began: s.Now, Ended: s.Now}
+			s.after(0)
+			g.Pods[0].UID, g.Pods[1].Ready = "returned", false
+			s.after(time.Minute)
+		}, "a1:Check"},
 		"an eviction in flight counts as down": {func(s *scene) {
 			g := s.add("q", quorum, "a1", "b1", "c1")
 			s.after(0)
