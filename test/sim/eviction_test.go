@@ -125,7 +125,7 @@ func (w *world) landOne(i int) {
 	}
 	w.log("evicted", m.id, m.pod.Node)
 	if m.up() && slices.Contains(f.store.wanted(), m) {
-		m.lost, m.returned = w.node(m.pod.Node).zone, ""
+		m.lost, m.returned = w.node(m.pod.Node).zone, nil
 	}
 	w.editPod(f.store, m, func(p *admission.Pod) { p.Terminating = true })
 }

@@ -22,7 +22,7 @@ func (w *world) checkSafe() {
 	for _, s := range w.stores {
 		zones := make([]string, 0, 8)
 		for _, m := range s.members {
-			if m.lost != "" && m.returned == "" {
+			if m.lost != "" && m.returned == nil {
 				zones = append(zones, m.lost)
 			}
 		}
@@ -31,9 +31,9 @@ func (w *world) checkSafe() {
 		}
 		for _, m := range s.members {
 			// One that catches up in a new zone may count there.
-			if m.lost != "" && m.returned == zones[0] {
+			if m.lost != "" && slices.Contains(m.returned, zones[0]) {
 				zones = append(zones, zones[0])
-			} else if m.lost != "" && m.returned != "" {
+			} else if m.lost != "" && m.returned != nil {
 				zones = append(zones, m.lost)
 			}
 		}

@@ -74,8 +74,8 @@ type member struct {
 	pod  *admission.Pod
 	// lost is the zone that an eviction took it from, until it is whole again.
 	lost string
-	// returned is the zone where it has been Ready since.
-	returned string
+	// returned are the zones where it has been Ready since.
+	returned []string
 	// behind says that it has missed writes.
 	behind bool
 }
@@ -253,7 +253,7 @@ func (w *world) progress(s *store, m *member) {
 	case !pod.Ready:
 		w.log("Ready", m.id, pod.Node)
 		w.editPod(s, m, func(p *admission.Pod) { p.Ready = true })
-		m.returned = w.node(pod.Node).zone
+		m.returned = append(m.returned, w.node(pod.Node).zone)
 		// Only a check can know of catching up, and an Open budget admits without one.
 		if m.behind = s.guard.Spec.Health != nil; !m.behind || s.guard.Spec.Idle == api.Open {
 			m.lost = ""
