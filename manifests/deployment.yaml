@@ -54,7 +54,7 @@ spec:
             httpGet: {path: /readyz, port: probes}
             periodSeconds: 2
           resources:
-            requests: {cpu: 10m, memory: 64Mi}
+            requests: {cpu: 10m, memory: 80Mi}
             limits: {memory: 512Mi}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
