@@ -42,8 +42,13 @@ const Interrupted = 130
 // failure, or Interrupted after Ctrl-C, SIGTERM or SIGHUP, which cancel
 // t.Context().
 func Run(body func(t TB)) int {
-	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	// A closed stdout must not end the program before its cleanups. But any
+	// broken connection raises this signal too, so it is no reason to stop.
+	brokenPipe := make(chan os.Signal, 1)
+	signal.Notify(brokenPipe, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipe)
 	ctx, cancel := context.WithCancel(signalled)
 	t := &program{ctx: ctx, signalled: signalled}
 
