@@ -90,7 +90,9 @@ func (p *planner) serve(d *drain) {
 	}
 	if d.waits = p.waitsOf(d, requests); len(d.waits) == 0 {
 		for _, r := range requests {
-			p.grant(d, r)
+			if !d.keeps(r.guard) {
+				p.grant(d, r)
+			}
 		}
 		return
 	}

@@ -3,8 +3,6 @@ package admission
 import (
 	"slices"
 	"time"
-
-	"bulkhead.dev/bulkhead/internal/api"
 )
 
 // busy tells whether a drain or a person has a hand on the guard.
@@ -25,7 +23,7 @@ type neighbourhood struct {
 
 // surveyNeighbours also pairs up the Open guards that share a node.
 func (p *planner) surveyNeighbours() (n neighbourhood) {
-	if !slices.ContainsFunc(p.enforced, func(g *guard) bool { return g.Spec.Idle == api.Open }) {
+	if !slices.ContainsFunc(p.enforced, p.opensAtRest) {
 		return n
 	}
 	n = neighbourhood{restless: map[string]bool{}, doubtful: map[string]bool{}}
@@ -33,7 +31,8 @@ func (p *planner) surveyNeighbours() (n neighbourhood) {
 	for _, g := range p.enforced {
 		// The check may excuse what looks down, so a restart must not close anything before it answers.
 		restless := g.busy() || !g.check.unanswered() && !g.healthy()
-		if !restless && !g.check.unanswered() && g.Spec.Idle != api.Open {
+		opens := p.opensAtRest(g)
+		if !restless && !g.check.unanswered() && !opens {
 			continue
 		}
 		for _, m := range g.members {
@@ -45,7 +44,7 @@ func (p *planner) surveyNeighbours() (n neighbourhood) {
 			} else if g.check.unanswered() {
 				n.doubtful[m.Node] = true
 			}
-			if g.Spec.Idle != api.Open {
+			if !opens {
 				continue
 			}
 			if other := open[m.Node]; other == nil {
@@ -65,7 +64,7 @@ func (p *planner) chooseLimit(g *guard, n neighbourhood) (wantsToOpen bool) {
 		g.next.Limit = LimitSealed
 		return false
 	}
-	if g.Spec.Idle != api.Open || g.busy() || !g.healthy() {
+	if !p.opensAtRest(g) || g.busy() || !g.healthy() {
 		return false
 	}
 	doubt := p.Incomplete

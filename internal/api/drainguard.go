@@ -39,6 +39,7 @@ type Spec struct {
 	FailureDomain *FailureDomain       `json:"failureDomain,omitempty"`
 	Quorum        *Quorum              `json:"quorum,omitempty"`
 	Idle          Posture              `json:"idle,omitempty"`
+	LeaveLast     bool                 `json:"leaveLast,omitempty"`
 	SettleSeconds int32                `json:"settleSeconds,omitempty"`
 	Health        *Health              `json:"health,omitempty"`
 	Hold          string               `json:"hold,omitempty"`

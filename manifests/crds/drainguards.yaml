@@ -117,6 +117,9 @@ spec:
                   type: string
                   enum: [Closed, Open]
                   default: Closed
+                leaveLast:
+                  description: Members leave a node only after every other guard's members have. It is for pods that those guards' checks depend on.
+                  type: boolean
                 settleSeconds:
                   description: The longest that an eviction can be in flight. After taking an admission back, Bulkhead waits this long before the next.
                   type: integer

@@ -123,6 +123,8 @@ func (w *world) addStore(name string) {
 	}
 	if w.dice.oneIn(4) {
 		spec.Idle = api.Open
+	} else if w.dice.oneIn(5) {
+		spec.LeaveLast = true
 	}
 	size, daemon := 2+w.dice.roll(5), api.CephOSD
 	if w.dice.oneIn(2) {
@@ -162,7 +164,8 @@ func (s *store) describe() string {
 	for _, m := range s.wanted() {
 		homes = append(homes, m.home.name+"/"+m.home.zone)
 	}
-	return fmt.Sprintf("%s: quorum %t, portable %t, %s, check %t, on %v", s.name, s.guard.Spec.Quorum != nil, s.portable, s.guard.Spec.Idle, s.guard.Spec.Health != nil, homes)
+	return fmt.Sprintf("%s: quorum %t, portable %t, %s, last %t, check %t, on %v",
+		s.name, s.guard.Spec.Quorum != nil, s.portable, s.guard.Spec.Idle, s.guard.Spec.LeaveLast, s.guard.Spec.Health != nil, homes)
 }
 
 func (s *store) selector() labels.Selector { return labels.ValidatedSetSelector{"app": s.name} }
