@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -83,12 +84,29 @@ func (c *Cluster) Close() error {
 // Conf is the path of the cluster's ceph.conf.
 func (c *Cluster) Conf() string { return filepath.Join(c.dir, "ceph.conf") }
 
-// Command is the path of a program that runs `ceph` against this cluster.
-func (c *Cluster) Command() string { return filepath.Join(c.dir, "ceph") }
-
 // Ceph runs the ceph command and returns its standard output.
 func (c *Cluster) Ceph(ctx context.Context, args ...string) ([]byte, error) {
 	return c.run(ctx, "ceph", args...)
+}
+
+// Exec runs the ceph command as a container would, and returns its exit code.
+func (c *Cluster) Exec(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	const killed = 137
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	cmd := c.command(ctx, "ceph", args...)
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	_ = cmd.Run() // the exit code tells
+	if code := cmd.ProcessState.ExitCode(); code >= 0 {
+		return code
+	}
+	return killed
+}
+
+func (c *Cluster) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = append(os.Environ(), "CEPH_CONF="+c.Conf())
+	return cmd
 }
 
 // Write stores that many new objects of 64 KiB in the pool.
@@ -101,8 +119,7 @@ func (c *Cluster) Write(ctx context.Context, objects int) error {
 func (c *Cluster) run(ctx context.Context, program string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(os.Environ(), "CEPH_CONF="+c.Conf())
+	cmd := c.command(ctx, program, args...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
@@ -232,7 +249,6 @@ func (c *Cluster) writeFiles(fsid string, monAddrs []string) error {
 	return errors.Join(
 		os.Mkdir(filepath.Join(c.dir, Mgr.String()), 0o700),
 		os.WriteFile(c.Conf(), conf, 0o600),
-		os.WriteFile(c.Command(), []byte("#!/bin/sh\nexec ceph --conf \"$(dirname \"$0\")/ceph.conf\" \"$@\"\n"), 0o700),
 	)
 }
 

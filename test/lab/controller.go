@@ -30,7 +30,11 @@ func (l *Lab) RunController(t TB, args ...string) *Controller {
 // RunControllerEnv is RunController with more NAME=value environment variables.
 func (l *Lab) RunControllerEnv(t TB, env []string, args ...string) *Controller {
 	t.Helper()
-	binary := Binary(t)
+	return l.runController(t, Binary(t), env, args)
+}
+
+func (l *Lab) runController(t TB, binary string, env, args []string) *Controller {
+	t.Helper()
 	health, err := FreeAddress()
 	must(t, err)
 	c := &Controller{HealthURL: "http://" + health, Kubeconfig: l.KubeconfigFor(t, SystemNamespace, ServiceAccount)}

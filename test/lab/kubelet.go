@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"slices"
 	"sync"
@@ -35,6 +36,8 @@ type PodHooks struct {
 	Stop func(pod *corev1.Pod)
 	// HTTP answers what the API server's pod proxy sends to the pod. The port is in r.Host.
 	HTTP func(pod *corev1.Pod, w http.ResponseWriter, r *http.Request)
+	// Exec runs a command that is sent to the pod with both output streams, and returns its exit code.
+	Exec func(ctx context.Context, pod *corev1.Pod, command []string, stdout, stderr io.Writer) int
 }
 
 // OnPods applies hooks, until t ends, to the pods of a namespace that match a
@@ -70,6 +73,7 @@ type kubelets struct {
 	heartbeats atomic.Int64
 	addresses  atomic.Uint32
 	podsByIP   sync.Map // of running pods
+	podsByName sync.Map // the same, as runningPod
 
 	mu    sync.Mutex
 	rules []*hookRule
@@ -172,6 +176,9 @@ func (k *kubelets) run(alive context.Context, pod *corev1.Pod, hooks PodHooks) b
 	ip := podIP(k.addresses.Add(1))
 	k.podsByIP.Store(ip, pod)
 	defer k.podsByIP.Delete(ip)
+	name, running := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, runningPod{pod, alive}
+	k.podsByName.Store(name, running)
+	defer k.podsByName.CompareAndDelete(name, running)
 	persist(alive, func() error { return patchStatus(alive, k.client, pod, runningStatus(pod, ip, ready)) })
 	if hooks.Run == nil || alive.Err() != nil {
 		<-alive.Done()

@@ -31,11 +31,15 @@ func (l *Lab) AddNode(t TB, name string, labels map[string]string, taints ...cor
 		corev1.ResourceCPU: resource.MustParse("64"), corev1.ResourceMemory: resource.MustParse("256Gi"),
 		corev1.ResourcePods: resource.MustParse("1000"),
 	}
+	var addresses []corev1.NodeAddress
+	if l.plane.options.RealNode == "" {
+		addresses = []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: kubeletHost}}
+	}
 	now := metav1.Now()
 	node, err := l.Core.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: all},
 		Spec:       corev1.NodeSpec{Taints: taints},
-		Status: corev1.NodeStatus{Capacity: capacity, Allocatable: capacity, Conditions: []corev1.NodeCondition{
+		Status: corev1.NodeStatus{Capacity: capacity, Allocatable: capacity, Addresses: addresses, Conditions: []corev1.NodeCondition{
 			{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: now, LastTransitionTime: now},
 		}},
 	}, metav1.CreateOptions{})

@@ -43,12 +43,17 @@ func (l *Lab) servePodNetwork(t TB) {
 	}()
 }
 
-// serveTunnel answers a CONNECT to a pod, and then one request as that pod.
+// serveTunnel answers a CONNECT to a pod or a kubelet, and then one request in its place.
 func (k *kubelets) serveTunnel(conn net.Conn) {
 	defer conn.Close()
 	reader := bufio.NewReader(conn)
 	connect, err := http.ReadRequest(reader)
 	if err != nil {
+		return
+	}
+	if connect.URL.Hostname() == kubeletHost {
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
+		k.serveKubelet(conn)
 		return
 	}
 	found, _ := k.podsByIP.Load(connect.URL.Hostname())

@@ -49,12 +49,17 @@ func Binary(t TB) string {
 		binary := filepath.Join(root, "bin", "lab", "bulkhead")
 		must(t, os.MkdirAll(filepath.Dir(binary), 0o750))
 		defer lock(t, binary+".lock")()
-		cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", binary, ".")
-		cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0") // as make builds it, to share the cache
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("building bulkhead: %v\n%s", err, out)
-		}
+		buildProgram(t, root, binary)
 		build.binary = binary
 	}
 	return build.binary
+}
+
+func buildProgram(t TB, source, binary string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", binary, ".")
+	cmd.Dir, cmd.Env = source, append(os.Environ(), "CGO_ENABLED=0") // as make builds it, to share the cache
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("building bulkhead: %v\n%s", err, out)
+	}
 }
