@@ -37,9 +37,15 @@ type RookTerms struct {
 	// RookBudgets is managePodBudgets. Operated says that an operator has put its finalizer on.
 	RookBudgets, Operated bool
 	// Mons is the number of voters that the spec asks for.
-	Mons               int
-	MaintenanceMinutes int64
-	PGHealthyRegex     string
+	Mons int
+	// StandbyMgr says that it asks for more than one mgr, and Portable for OSDs that can change their node.
+	StandbyMgr, Portable bool
+	MaintenanceMinutes   int64
+	PGHealthyRegex       string
+}
+
+type rookDeviceSet struct {
+	Portable bool `json:"portable"`
 }
 
 // TrimRookCluster reads a CephCluster.
@@ -53,6 +59,12 @@ func TrimRookCluster(whole *unstructured.Unstructured) *RookCluster {
 				Count    int      `json:"count"`
 				External []string `json:"externalMonIDs"`
 			} `json:"mon"`
+			Mgr struct {
+				Count int `json:"count"`
+			} `json:"mgr"`
+			Storage struct {
+				DeviceSets []rookDeviceSet `json:"storageClassDeviceSets"`
+			} `json:"storage"`
 			Disruption struct {
 				Manage  bool   `json:"managePodBudgets"`
 				Minutes int64  `json:"osdMaintenanceTimeout"`
@@ -70,6 +82,7 @@ func TrimRookCluster(whole *unstructured.Unstructured) *RookCluster {
 		Deleting: whole.GetDeletionTimestamp() != nil, External: spec.External.Enable,
 		RookBudgets: spec.Disruption.Manage, Operated: slices.Contains(whole.GetFinalizers(), rookFinalizer),
 		Mons: spec.Mon.Count + len(spec.Mon.External), MaintenanceMinutes: spec.Disruption.Minutes, PGHealthyRegex: spec.Disruption.Regex,
+		StandbyMgr: spec.Mgr.Count > 1, Portable: slices.Contains(spec.Storage.DeviceSets, rookDeviceSet{Portable: true}),
 	}}
 	if err != nil {
 		c.Fault = err.Error()

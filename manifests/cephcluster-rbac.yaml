@@ -12,7 +12,7 @@ rules:
     verbs: [create]
   - apiGroups: [bulkhead.dev]
     resources: [drainguards]
-    resourceNames: [rook-ceph-mon-pdb, rook-ceph-osd]
+    resourceNames: [rook-ceph-mon-pdb, rook-ceph-osd, rook-ceph-mgr]
     verbs: [update, delete]
   - apiGroups: [""]
     resources: [configmaps]

@@ -1,5 +1,5 @@
-// Package cephcluster turns a CephCluster into the DrainGuards of its mons and
-// OSDs, keeps the budgets of its gateways and metadata servers, and hands all of
+// Package cephcluster turns a CephCluster into the DrainGuards of its mons, OSDs
+// and only mgr, keeps the budgets of its gateways and metadata servers, and hands all of
 // them over from Rook and back.
 //
 // Both queues are keyed by namespace. The first talks to Kubernetes alone, so that

@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -40,12 +41,23 @@ func (b *blueprint) guard(name string, now *api.DrainGuard) *api.DrainGuard {
 	} else {
 		delete(g.Annotations, api.AdoptAnnotation)
 	}
-	if name == monGuard {
+	switch name {
+	case monGuard:
 		b.mons(&g.Spec)
-	} else {
+	case osdGuard:
 		b.osds(&g.Spec)
+	case mgrGuard:
+		onlyMgr(&g.Spec)
 	}
 	return g
+}
+
+// onlyMgr keeps the mgr until its node's mon and OSDs have left. They need it to be
+// admitted, and with every node cordoned it could not start anywhere else.
+func onlyMgr(spec *api.Spec) {
+	spec.Selector, spec.MemberLabel = appSelector(ceph.MgrApp), "mgr"
+	spec.FailureDomain, spec.Quorum, spec.Health = &api.FailureDomain{TopologyKey: corev1.LabelHostname}, nil, nil
+	spec.Idle, spec.LeaveLast = api.Open, true
 }
 
 func (b *blueprint) mons(spec *api.Spec) {
@@ -53,7 +65,7 @@ func (b *blueprint) mons(spec *api.Spec) {
 		MatchLabels:      map[string]string{"app": ceph.MonApp},
 		MatchExpressions: []metav1.LabelSelectorRequirement{{Key: ceph.MonCanaryLabel, Operator: metav1.LabelSelectorOpDoesNotExist}},
 	}
-	spec.MemberLabel, spec.FailureDomain = "mon", nil
+	spec.MemberLabel, spec.FailureDomain, spec.LeaveLast = "mon", nil, false
 	spec.Idle = b.posture(api.MonIdleAnnotation, b.cluster.MonIdle, spec.Idle, api.Open)
 	spec.Health = &api.Health{Ceph: &api.Ceph{Daemon: api.CephMon}}
 
@@ -68,14 +80,10 @@ func (b *blueprint) mons(spec *api.Spec) {
 }
 
 func (b *blueprint) osds(spec *api.Spec) {
-	spec.Selector, spec.MemberLabel, spec.Quorum = osdSelector(), "osd", nil
+	spec.Selector, spec.MemberLabel, spec.Quorum = appSelector(ceph.OSDApp), "osd", nil
+	spec.LeaveLast = false
 	spec.Idle = b.posture(api.OSDIdleAnnotation, b.cluster.OSDIdle, spec.Idle, api.Closed)
-	switch {
-	case b.layout.Level != "":
-		spec.FailureDomain = &api.FailureDomain{PodLabel: locationLabel(b.layout.Level)}
-	case spec.FailureDomain == nil:
-		spec.FailureDomain = &api.FailureDomain{PodLabel: locationLabel(ceph.Levels[0])} // safe whatever the rules say
-	}
+	spec.FailureDomain = b.osdDomain(spec.FailureDomain)
 
 	check := &api.Ceph{Daemon: api.CephOSD, PGHealthyRegex: b.cluster.PGHealthyRegex, MaintenanceTimeoutMinutes: maintenanceMinutes(b.cluster)}
 	if len(check.PGHealthyRegex) > maxRegex {
@@ -86,6 +94,24 @@ func (b *blueprint) osds(spec *api.Spec) {
 		check.OverrideUntil = spec.Health.Ceph.OverrideUntil
 	}
 	spec.Health = &api.Health{Ceph: check}
+}
+
+// osdDomain follows the CRUSH rules. Until Ceph has answered it stays as it is now, or
+// is the host, which is safe whatever the rules say.
+func (b *blueprint) osdDomain(now *api.FailureDomain) *api.FailureDomain {
+	host := api.FailureDomain{PodLabel: locationLabel(ceph.Levels[0])}
+	domain := host
+	switch {
+	case b.layout.Level != "":
+		domain = api.FailureDomain{PodLabel: locationLabel(b.layout.Level)}
+	case now != nil:
+		domain = *now
+	}
+	// A portable OSD's CRUSH host is its claim, but what a drain takes is a node.
+	if domain == host && b.cluster.Portable {
+		domain = api.FailureDomain{TopologyKey: corev1.LabelHostname}
+	}
+	return &domain
 }
 
 func (b *blueprint) posture(annotation, typed string, now, usual api.Posture) api.Posture {
@@ -104,8 +130,8 @@ func (b *blueprint) posture(annotation, typed string, now, usual api.Posture) ap
 	return now
 }
 
-func osdSelector() metav1.LabelSelector {
-	return metav1.LabelSelector{MatchLabels: map[string]string{"app": ceph.OSDApp}}
+func appSelector(app string) metav1.LabelSelector {
+	return metav1.LabelSelector{MatchLabels: map[string]string{"app": app}}
 }
 
 func maintenanceMinutes(c *informers.RookCluster) int32 {

@@ -96,7 +96,7 @@ func sorted[T any](byName map[string]*T) (objects []*T) {
 
 // ourGuards leaves out those that are going already.
 func (v *view) ourGuards() (guards []*api.DrainGuard) {
-	for _, name := range []string{monGuard, osdGuard} {
+	for _, name := range guardNames {
 		if g := v.guards[name]; g != nil && ownedBy(g, clusterKind) && g.DeletionTimestamp == nil {
 			guards = append(guards, g)
 		}
@@ -106,9 +106,16 @@ func (v *view) ourGuards() (guards []*api.DrainGuard) {
 
 func (p *plan) keepGuards(v *view) {
 	b := &blueprint{cluster: v.clusters[0], layout: v.layout, adopt: p.stance == takeOver}
-	for _, name := range []string{monGuard, osdGuard} {
+	for _, name := range guardNames {
 		now := v.guards[name]
 		if now != nil && now.DeletionTimestamp != nil {
+			continue
+		}
+		// With a standby, Rook's own budget keeps one mgr.
+		if name == mgrGuard && (b.cluster.StandbyMgr || v.budgets[mgrBudget] != nil) {
+			if now != nil && ownedBy(now, clusterKind) {
+				p.add(remove, now)
+			}
 			continue
 		}
 		if now != nil && !ownedBy(now, clusterKind) {
@@ -131,8 +138,7 @@ func (p *plan) keepGuards(v *view) {
 func (p *plan) replaceBlockers(v *view) {
 	blockers := slices.DeleteFunc(sorted(v.budgets), func(b *pdb) bool { return !isBlocker(b) })
 	if now := v.budgets[osdGuard]; len(blockers) > 0 && (now == nil || !ownedBy(now, api.Kind)) {
-		spec := policyv1.PodDisruptionBudgetSpec{Selector: ptr.To(osdSelector()), MaxUnavailable: ptr.To(intstr.FromInt32(0))}
-		p.add(put, keptBudget(osdGuard, now, spec, clusterKind, &v.clusters[0].ObjectMeta))
+		p.add(put, keptBudget(osdGuard, now, appBudget(ceph.OSDApp, 0), clusterKind, &v.clusters[0].ObjectMeta))
 	}
 	for _, b := range blockers {
 		p.add(remove, b)
@@ -177,33 +183,14 @@ func keptBudget(name string, now *pdb, spec policyv1.PodDisruptionBudgetSpec, ow
 		b = now.DeepCopy()
 	}
 	spec.UnhealthyPodEvictionPolicy = b.Spec.UnhealthyPodEvictionPolicy
-	b.Spec, b.OwnerReferences = spec, controlledBy(ownerKind, owner)
+	b.Spec = spec
+	if !slices.ContainsFunc(b.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == owner.UID }) {
+		b.OwnerReferences = controlledBy(ownerKind, owner)
+	}
 	metav1.SetMetaDataLabel(&b.ObjectMeta, api.CephBudgetLabel, "true")
 	return b
 }
 
-// handBack leaves each budget's spec as it is: Rook writes over a budget that it finds.
-func (p *plan) handBack(v *view) {
-	for _, g := range v.ourGuards() {
-		// A new cluster looks unoperated for a moment. Rook may take long to get to its
-		// budgets, and there is nothing to protect.
-		if g.Status.Phase != "" && g.Status.Members == 0 {
-			p.add(remove, g)
-		} else {
-			p.add(orphan, g)
-		}
-	}
-	for _, now := range sorted(v.budgets) {
-		wasGuards := recorded(now) && (now.Name == monGuard || now.Name == osdGuard)
-		if !labelled(now) && !wasGuards || ownedBy(now, api.Kind) || v.guards[now.Name] != nil {
-			continue
-		}
-		b := now.DeepCopy()
-		delete(b.Labels, api.CephBudgetLabel)
-		delete(b.Annotations, api.RecordAnnotation)
-		if len(b.OwnerReferences) == 0 {
-			b.OwnerReferences = controlledBy(clusterKind, &v.clusters[0].ObjectMeta)
-		}
-		p.add(put, b)
-	}
+func appBudget(app string, maxUnavailable int32) policyv1.PodDisruptionBudgetSpec {
+	return policyv1.PodDisruptionBudgetSpec{Selector: ptr.To(appSelector(app)), MaxUnavailable: ptr.To(intstr.FromInt32(maxUnavailable))}
 }

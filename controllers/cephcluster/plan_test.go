@@ -20,7 +20,7 @@ var (
 	annotated = terms{Manage: "true", Operated: true, Mons: 3}
 	stores    = &service{kind: "CephObjectStore", prefix: rgwPrefix, podLabel: "rgw"}
 
-	writeGuards = []string{"write guard " + monGuard, "write guard " + osdGuard}
+	writeGuards = []string{"write guard " + monGuard, "write guard " + osdGuard, "write guard " + mgrGuard}
 )
 
 func newView(clusters ...terms) *view {
@@ -75,8 +75,8 @@ func (v *view) expect(t *testing.T, want ...string) {
 }
 
 func TestHandoverTable(t *testing.T) {
-	withdraws := []string{"delete guard " + monGuard, "delete guard " + osdGuard, "delete budget rook-ceph-rgw-s3"}
-	handsBack := []string{"orphan guard " + monGuard, "orphan guard " + osdGuard, "write budget rook-ceph-rgw-s3"}
+	withdraws := []string{"delete guard " + monGuard, "delete guard " + osdGuard, "delete guard " + mgrGuard, "delete budget rook-ceph-rgw-s3"}
+	handsBack := []string{"orphan guard " + monGuard, "orphan guard " + osdGuard, "delete guard " + mgrGuard, "write budget rook-ceph-rgw-s3"}
 	manages := slices.Concat(writeGuards, []string{"write budget rook-ceph-rgw-s3"})
 	for name, c := range map[string]struct {
 		clusters    []terms
@@ -89,7 +89,7 @@ func TestHandoverTable(t *testing.T) {
 		"Rook's":             {clusters: []terms{{RookBudgets: true, Operated: true}}, managed: handsBack},
 		"Rook's, annotated": {
 			clusters: []terms{{Manage: "true", RookBudgets: true, Operated: true}},
-			fresh:    []string{"RookManagesBudgets"}, managed: append(handsBack[:3:3], "RookManagesBudgets"),
+			fresh:    []string{"RookManagesBudgets"}, managed: append(slices.Clone(handsBack), "RookManagesBudgets"),
 		},
 		"no operator":            {clusters: []terms{{RookBudgets: true, Mons: 3}}, fresh: manages, managed: writeGuards},
 		"an operator's budget":   {clusters: []terms{{RookBudgets: true}}, rooksBudget: mgrBudget, managed: handsBack},
@@ -122,7 +122,7 @@ func TestBlockersGoOnlyBehindAShutBudget(t *testing.T) {
 	v := newView(annotated)
 	v.addBudget("rook-ceph-osd-host-b", map[string]string{"topology-location-host": "b"})
 	v.addBudget("rook-ceph-osd-prepare", map[string]string{"app": "rook-ceph-osd-prepare"})
-	v.expect(t, writeGuards[0], "write budget "+osdGuard, "delete budget rook-ceph-osd-host-b", writeGuards[1])
+	v.expect(t, writeGuards[0], "write budget "+osdGuard, "delete budget rook-ceph-osd-host-b", writeGuards[1], writeGuards[2])
 	if spec := v.budgets[osdGuard].Spec; spec.MaxUnavailable.String() != "0" || metav1.FormatLabelSelector(spec.Selector) != "app=rook-ceph-osd" {
 		t.Errorf("the budget is %v", spec)
 	}
@@ -132,9 +132,9 @@ func TestAPersonsGuardIsLeftAlone(t *testing.T) {
 	v := newView(annotated)
 	v.guards[osdGuard] = &api.DrainGuard{}
 	v.addBudget("rook-ceph-osd-host-b", map[string]string{"topology-location-host": "b"})
-	v.expect(t, writeGuards[0], "GuardExists")
+	v.expect(t, writeGuards[0], writeGuards[2], "GuardExists")
 	v.clusters = nil
-	v.expect(t, "delete guard "+monGuard)
+	v.expect(t, "delete guard "+monGuard, "delete guard "+mgrGuard)
 }
 
 func TestAGuardWithNoMembersLeavesRookNoBudget(t *testing.T) {
@@ -142,7 +142,7 @@ func TestAGuardWithNoMembersLeavesRookNoBudget(t *testing.T) {
 	v.settle(t)
 	v.guards[monGuard].Status, v.guards[osdGuard].Status = api.Status{Phase: api.Idle, Members: 1}, api.Status{Phase: api.Idle}
 	v.clusters[0].Operated = true
-	v.expect(t, "orphan guard "+monGuard, "delete guard "+osdGuard)
+	v.expect(t, "orphan guard "+monGuard, "delete guard "+osdGuard, "delete guard "+mgrGuard)
 }
 
 func TestMonQuorumSize(t *testing.T) {
@@ -205,7 +205,7 @@ func TestPostures(t *testing.T) {
 func TestValuesPastALimitStillGiveAGuard(t *testing.T) {
 	v := newView(terms{Manage: "true", MaintenanceMinutes: 1 << 40, PGHealthyRegex: strings.Repeat("x", maxRegex+1)})
 	v.setStore(strings.Repeat("s", 64), 1)
-	v.expect(t, writeGuards[0], writeGuards[1], "InvalidSpec", "InvalidSpec")
+	v.expect(t, writeGuards[0], writeGuards[1], writeGuards[2], "InvalidSpec", "InvalidSpec")
 	if check := v.guards[osdGuard].Spec.Health.Ceph; check.PGHealthyRegex != "" || check.MaintenanceTimeoutMinutes <= 0 {
 		t.Errorf("the check is %+v", check)
 	}
@@ -216,11 +216,63 @@ func TestServiceBudgets(t *testing.T) {
 	v.addBudget("rook-ceph-rgw-s3", nil)
 	v.addBudget("rook-ceph-rgw-someones", nil)
 	v.setStore("s3", 0)
-	v.expect(t, writeGuards[0], writeGuards[1], "delete budget rook-ceph-rgw-s3")
+	v.expect(t, writeGuards[0], writeGuards[1], writeGuards[2], "delete budget rook-ceph-rgw-s3")
 	v.setStore("s3", 2)
 	v.expect(t, "write budget rook-ceph-rgw-s3")
 	delete(v.services, stores) // as before the cache has filled
 	v.expect(t)
 	v.services[stores] = nil
 	v.expect(t, "delete budget rook-ceph-rgw-s3")
+}
+
+func TestOnlyASingleMgrGetsAGuard(t *testing.T) {
+	v := newView(annotated)
+	v.expect(t, writeGuards...)
+	if spec := v.guards[mgrGuard].Spec; !spec.LeaveLast || metav1.FormatLabelSelector(&spec.Selector) != "app=rook-ceph-mgr" {
+		t.Errorf("the guard is %+v", spec)
+	}
+	v.clusters[0].StandbyMgr = true
+	v.expect(t, "delete guard "+mgrGuard)
+	v.addBudget(mgrBudget, nil)
+	v.clusters[0].StandbyMgr = false
+	v.expect(t)
+	delete(v.budgets, mgrBudget)
+	v.expect(t, "write guard "+mgrGuard)
+}
+
+func TestPortableOSDsLeaveByNodeOnlyWhereTheLevelIsHost(t *testing.T) {
+	v := newView(terms{Manage: "true", Mons: 3, Portable: true})
+	byNode, byZone := api.FailureDomain{TopologyKey: "kubernetes.io/hostname"}, api.FailureDomain{PodLabel: "topology-location-zone"}
+	for _, step := range []struct {
+		surveyed string
+		want     api.FailureDomain
+	}{{"", byNode}, {"zone", byZone}, {"", byZone}, {"host", byNode}, {"", byNode}} {
+		v.layout = ceph.Layout{Level: step.surveyed}
+		v.settle(t)
+		if got := *v.guards[osdGuard].Spec.FailureDomain; got != step.want {
+			t.Errorf("after the answer %q the domain is %+v, want %+v", step.surveyed, got, step.want)
+		}
+	}
+}
+
+func TestHandingBackKeepsASpecThatRookHasWritten(t *testing.T) {
+	v := newView(terms{RookBudgets: true, Operated: true})
+	rooks := v.addBudget(monGuard, map[string]string{"app": ceph.MonApp})
+	rooks.Spec, rooks.Annotations = appBudget(ceph.MonApp, 2), map[string]string{api.RecordAnnotation: "of another spec"}
+	v.expect(t, "write budget "+monGuard)
+	if b := v.budgets[monGuard]; b.Spec.MaxUnavailable.String() != "2" || recorded(b) {
+		t.Errorf("the budget is %v", b)
+	}
+}
+
+func TestAServiceBudgetKeepsRooksOwnerReference(t *testing.T) {
+	v := newView(annotated)
+	v.setStore("s3", 1)
+	v.services[stores][0].UID = "store"
+	rooks := []metav1.OwnerReference{{Kind: "CephObjectStore", UID: "store", BlockOwnerDeletion: new(bool)}}
+	v.addBudget("rook-ceph-rgw-s3", nil).OwnerReferences = rooks
+	v.settle(t)
+	if diff := cmp.Diff(rooks, v.budgets["rook-ceph-rgw-s3"].OwnerReferences); diff != "" {
+		t.Error(diff)
+	}
 }

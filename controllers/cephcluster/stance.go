@@ -21,8 +21,14 @@ const (
 	rgwPrefix = "rook-ceph-rgw-"
 	mdsPrefix = "rook-ceph-mds-"
 
+	// mgrGuard is Bulkhead's own name: Rook has no budget for a single mgr.
+	mgrGuard = "rook-ceph-mgr"
+
 	clusterKind = "CephCluster"
 )
+
+// guardNames are the guards that a cluster can have, in the order in which they are made.
+var guardNames = []string{monGuard, osdGuard, mgrGuard}
 
 // stance is what Bulkhead does about a namespace.
 type stance int

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -56,38 +55,41 @@ type command struct {
 	operands []string
 	// answers are the exit statuses besides 0 that come with an answer.
 	answers []exitStatus
-	// silence is the likely cause when it hangs.
-	silence string
+	peer    peer
 }
 
+// peer is who has to answer a command.
+type peer int
+
 const (
-	noQuorum  = "the mons have no quorum, or cannot be reached"
-	noMgr     = "no mgr is running, or it is stuck"
-	monSilent = "a mon that is listed in the quorum has stopped"
+	quorum peer = iota
+	eachMon
+	theMgr
+	eachOSD
 )
 
-// call runs a command and hands its output to read as it arrives.
-func (c *cluster) call(ctx context.Context, cmd command, read func(*answer) error) error {
+// silence is the likely cause when a command hangs.
+var silence = map[peer]string{
+	quorum:  "the mons have no quorum, or cannot be reached",
+	eachMon: "a mon that is listed in the quorum has stopped",
+	theMgr:  "no mgr is running, or it is stuck",
+	eachOSD: "an OSD that is marked up is stuck or cut off from where ceph runs",
+}
+
+// call runs a command and hands its output to read, also after a failure.
+func (c *cluster) call(ctx context.Context, cmd command, read func([]byte) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	args := slices.Concat(strings.Fields(cmd.name), cmd.operands, []string{"-f", "json"})
 	began := time.Now()
 
-	stdout, pipe := io.Pipe()
-	stderr := &prefixBuffer{}
-	exited := make(chan error, 1)
-	go func() {
-		exited <- c.runner.run(ctx, args, pipe, stderr)
-		_ = pipe.Close()
-	}()
-	out := &answer{from: stdout, left: maxAnswer}
-	readErr := read(out)
-	if _, err := io.Copy(io.Discard, out); err != nil {
-		readErr = err
-		cancel()
+	stdout, stderr := &answerBuffer{abort: cancel}, &prefixBuffer{}
+	runErr := c.runner.run(ctx, cmd.peer, args, stdout, stderr)
+	readErr := errOversized
+	if !stdout.oversized {
+		readErr = read(stdout.text)
 	}
-	_ = stdout.Close()
-	err := cmd.explain(<-exited, readErr, ctx.Err(), stderr.String())
+	err := cmd.explain(runErr, readErr, ctx.Err(), stderr.String())
 
 	result := "ok"
 	if errors.Is(err, errHung) {
@@ -100,6 +102,12 @@ func (c *cluster) call(ctx context.Context, cmd command, read func(*answer) erro
 	return err
 }
 
+// timedOut tells whether a run ended for want of an answer, by our deadline or by ceph's own.
+func timedOut(runErr, ctxErr error, stderr string) bool {
+	status, ran := errors.AsType[exitStatus](runErr)
+	return runErr != nil && ctxErr != nil || status == exitTimedOut || ran && strings.Contains(stderr, "timed out")
+}
+
 // explain picks the cause that a person can act on.
 func (cmd command) explain(runErr, readErr, ctxErr error, stderr string) error {
 	var status exitStatus
@@ -107,8 +115,8 @@ func (cmd command) explain(runErr, readErr, ctxErr error, stderr string) error {
 	switch {
 	case errors.Is(readErr, errOversized):
 		return fmt.Errorf("`ceph %s`: %w", cmd.name, readErr)
-	case runErr != nil && ctxErr != nil, status == exitTimedOut, ran && strings.Contains(stderr, "timed out"):
-		return fmt.Errorf("`ceph %s`: %w: %s", cmd.name, errHung, cmd.silence)
+	case timedOut(runErr, ctxErr, stderr):
+		return fmt.Errorf("`ceph %s`: %w: %s", cmd.name, errHung, silence[cmd.peer])
 	case ran && (readErr != nil || !slices.Contains(cmd.answers, status)):
 		return fmt.Errorf("`ceph %s`: %w: %s", cmd.name, status, lastLine(stderr))
 	case runErr != nil && !ran:
@@ -123,9 +131,12 @@ func (cmd command) explain(runErr, readErr, ctxErr error, stderr string) error {
 // Any JSON decodes without complaint, into a struct that says nothing is wrong.
 type validator interface{ validate() error }
 
+// Some releases print a float that is not finite as a bare word, which is no JSON. Later ones print null.
+var finite = strings.NewReplacer(`":inf`, `":null`, `":-inf`, `":null`, `":nan`, `":null`, `":-nan`, `":null`)
+
 func (c *cluster) ask(ctx context.Context, cmd command, into validator) error {
-	return c.call(ctx, cmd, func(out *answer) error {
-		if err := json.NewDecoder(out).Decode(into); err != nil {
+	return c.call(ctx, cmd, func(out []byte) error {
+		if err := json.NewDecoder(strings.NewReader(finite.Replace(string(out)))).Decode(into); err != nil {
 			return err
 		}
 		return into.validate()
@@ -139,19 +150,21 @@ func need(present bool, what string) error {
 	return nil
 }
 
-// answer is a command's output, cut off with errOversized.
-type answer struct {
-	from io.Reader
-	left int
+// answerBuffer keeps a command's output, and aborts the command past maxAnswer bytes.
+type answerBuffer struct {
+	text      []byte
+	oversized bool
+	abort     func()
 }
 
-func (a *answer) Read(p []byte) (int, error) {
-	if a.left <= 0 {
+func (b *answerBuffer) Write(p []byte) (int, error) {
+	if len(b.text)+len(p) > maxAnswer {
+		b.oversized = true
+		b.abort()
 		return 0, errOversized
 	}
-	n, err := a.from.Read(p)
-	a.left -= n
-	return n, err
+	b.text = append(b.text, p...)
+	return len(p), nil
 }
 
 // prefixBuffer keeps the first maxStderr bytes that it is given.

@@ -34,7 +34,7 @@ type Client struct {
 
 // runner runs ceph once. It returns an exitStatus if ceph ran and failed.
 type runner interface {
-	run(ctx context.Context, args []string, stdout, stderr io.Writer) error
+	run(ctx context.Context, to peer, args []string, stdout, stderr io.Writer) error
 }
 
 // cluster is the Ceph cluster in one namespace. What it remembers only saves calls.
@@ -46,11 +46,13 @@ type cluster struct {
 	// recordLock is held from reading the record until Ceph agrees with it again.
 	recordLock sync.Mutex
 	tree       memo[crushVersion, *crushTree]
-	// provedAt is the OSD map against which every PG's report was last found fresh.
-	provedAt memo[mapVersion, struct{}]
-	voters   memo[struct{}, []string]
-	// mapFirst says that the last check got no OSD map, or one that failed it.
-	mapFirst atomic.Bool
+	// asked holds, for the cluster with that fsid, each OSD's life as of the last proof that its PGs have reported.
+	asked  memo[string, map[int]life]
+	voters memo[struct{}, []string]
+	// healthyPGs is the number of PGs in the last OSD map, if that had no OSD plainly down. Else it is 0.
+	healthyPGs atomic.Int64
+
+	monPatience, osdPatience patience
 }
 
 // New returns a client that runs ceph in pods, or through env.CephCommand.

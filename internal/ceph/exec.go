@@ -27,6 +27,7 @@ import (
 const (
 	MonApp      = "rook-ceph-mon"
 	OSDApp      = "rook-ceph-osd"
+	MgrApp      = "rook-ceph-mgr"
 	toolboxApp  = "rook-ceph-tools"
 	operatorApp = "rook-ceph-operator"
 
@@ -50,9 +51,11 @@ type shell struct {
 	namespace, pod, container string
 	uid                       types.UID
 	ceph                      []string
+	mon                       bool
 }
 
-// podRunner runs ceph by pods/exec: in the toolbox, else the operator, else a mon.
+// podRunner runs ceph by pods/exec: in the toolbox, else the operator, else a mon. For OSDs
+// a mon comes first: it is on their network, which under Multus the other two are not.
 type podRunner struct {
 	env  *kube.Env
 	rook *rookGate
@@ -65,17 +68,21 @@ type podRunner struct {
 	failed map[types.UID]time.Time
 }
 
-func (p *podRunner) run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+func (p *podRunner) run(ctx context.Context, to peer, args []string, stdout, stderr io.Writer) error {
 	shells, err := p.choose(ctx)
 	if err != nil {
 		return err
+	}
+	if to == eachOSD {
+		shells = monsFirst(shells)
 	}
 	var first error
 	var firstStderr string
 	for _, in := range shells {
 		out, complaint := &startedWriter{Writer: stdout}, &prefixBuffer{}
 		err := p.exec(ctx, p.env, in, slices.Concat(in.ceph, args, giveUp), out, complaint)
-		if reachedCeph(err) {
+		// A mgr that is slow or missing is so from every pod. Other commands find a pod that hangs.
+		if reachedCeph(err) || to == theMgr && timedOut(err, ctx.Err(), complaint.String()) {
 			_, _ = io.WriteString(stderr, complaint.String())
 			return err
 		}
@@ -83,7 +90,7 @@ func (p *podRunner) run(ctx context.Context, args []string, stdout, stderr io.Wr
 		if first == nil {
 			first, firstStderr = fmt.Errorf("in pod %s/%s: %w", in.namespace, in.pod, err), complaint.String()
 		}
-		if out.started || ctx.Err() != nil {
+		if out.started || timedOut(err, ctx.Err(), complaint.String()) {
 			break
 		}
 	}
@@ -92,6 +99,18 @@ func (p *podRunner) run(ctx context.Context, args []string, stdout, stderr io.Wr
 		return fmt.Errorf("%w; grant pods/exec with the kustomize component manifests/components/ceph", first)
 	}
 	return first
+}
+
+func monsFirst(shells []shell) []shell {
+	var mons, others []shell
+	for _, in := range shells {
+		if in.mon {
+			mons = append(mons, in)
+		} else {
+			others = append(others, in)
+		}
+	}
+	return append(mons, others...)
 }
 
 // reachedCeph tells Ceph's own word from a fault of the pod, which another may not have.
@@ -156,7 +175,7 @@ func (p *podRunner) list(ctx context.Context) ([]shell, error) {
 		}
 		for _, pod := range pods.Items {
 			if serving(&pod) {
-				shells = append(shells, shell{at.namespace, pod.Name, containerOf(&pod, at.container), pod.UID, at.ceph})
+				shells = append(shells, shell{at.namespace, pod.Name, containerOf(&pod, at.container), pod.UID, at.ceph, pod.Labels["app"] == MonApp})
 			}
 		}
 	}

@@ -77,9 +77,36 @@ func TestPodsAreTriedInOrder(t *testing.T) {
 			}
 			runner, ran := inPods(f, c.failures)
 			for range 2 {
-				if err := runner.run(t.Context(), []string{"status"}, io.Discard, io.Discard); err != nil && !exitedWith(err, exitBusy) {
+				if err := runner.run(t.Context(), quorum, []string{"status"}, io.Discard, io.Discard); err != nil && !exitedWith(err, exitBusy) {
 					t.Error(err)
 				}
+			}
+			f.equal("ran", *ran, c.ran...)
+		})
+	}
+}
+
+func TestWhereACommandRunsDependsOnWhoAnswersIt(t *testing.T) {
+	const tools, operator, mon = "tools/first ceph status", "operator/first ceph --conf=/var/lib/rook/store/store.config", "mon-b/mon sh -c"
+	for name, c := range map[string]struct {
+		to       peer
+		failures map[string]error
+		// ran is over two calls, and then one to the mons.
+		ran []string
+	}{
+		"OSDs are asked from a mon":   {eachOSD, nil, []string{mon, mon, tools}},
+		"also after one of them hung": {eachOSD, map[string]error{"mon-b": exitTimedOut}, []string{mon, mon, tools}},
+		"unless ceph fails there":     {eachOSD, map[string]error{"mon-b": exitStatus(13)}, []string{mon, tools, mon, tools, tools}},
+		"a slow mgr demotes no pod":   {theMgr, map[string]error{"tools": exitTimedOut}, []string{tools, tools, tools}},
+		"a pod that is gone does":     {theMgr, map[string]error{"tools": errors.New("gone")}, []string{tools, operator, operator, operator}},
+		"and so do mons out of reach": {quorum, map[string]error{"tools": exitTimedOut}, []string{tools, operator, operator}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, api.CephOSD)
+			f.addCluster("store", false)
+			runner, ran := inPods(f, c.failures)
+			for _, to := range []peer{c.to, c.to, quorum} {
+				_ = runner.run(t.Context(), to, []string{"status"}, io.Discard, io.Discard)
 			}
 			f.equal("ran", *ran, c.ran...)
 		})
@@ -89,7 +116,7 @@ func TestPodsAreTriedInOrder(t *testing.T) {
 func TestAMissingPermissionNamesTheComponent(t *testing.T) {
 	denied := apierrors.NewForbidden(corev1.Resource("pods/exec"), "tools", errors.New("no"))
 	runner, _ := inPods(newFixture(t, api.CephOSD), map[string]error{"tools": denied, "mon-b": denied})
-	if err := runner.run(t.Context(), []string{"status"}, io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), "components/ceph") {
+	if err := runner.run(t.Context(), quorum, []string{"status"}, io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), "components/ceph") {
 		t.Errorf("error = %v", err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,7 +30,7 @@ const namespace = "rook-ceph"
 
 // fixture is a client, a simulated Ceph, and the request that the planner would make.
 type fixture struct {
-	t       *testing.T
+	t       testing.TB
 	client  *Client
 	env     *kube.Env
 	core    *fake.Clientset
@@ -39,9 +40,11 @@ type fixture struct {
 	request health.Request
 	// before, if set, sees each command before Ceph does.
 	before func(line string)
+	// fetched counts the bytes of all answers.
+	fetched atomic.Int64
 }
 
-func newFixture(t *testing.T, daemon api.CephDaemon) *fixture {
+func newFixture(t testing.TB, daemon api.CephDaemon) *fixture {
 	f := &fixture{
 		t: t, sim: cephsim.New(), core: fake.NewSimpleClientset(), events: events.NewFakeRecorder(10),
 		clock: clocktesting.NewFakePassiveClock(time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)),
@@ -77,7 +80,7 @@ func (f *fixture) restart() {
 	f.client.clock, f.client.connect = f.clock, func(string) runner { return f }
 }
 
-func (f *fixture) run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+func (f *fixture) run(ctx context.Context, _ peer, args []string, stdout, stderr io.Writer) error {
 	if f.before != nil {
 		f.before(strings.Join(args, " "))
 	}
@@ -86,6 +89,7 @@ func (f *fixture) run(ctx context.Context, args []string, stdout, stderr io.Writ
 		<-ctx.Done()
 		return ctx.Err()
 	}
+	f.fetched.Add(int64(len(answer.Stdout)))
 	_, _ = io.WriteString(stdout, answer.Stdout)
 	_, _ = io.WriteString(stderr, answer.Stderr)
 	if answer.Status != 0 {

@@ -2,21 +2,12 @@ package ceph
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"bulkhead.dev/bulkhead/internal/kube"
 )
-
-// Clusters is Rook's CephCluster resource.
-var Clusters = schema.GroupVersionResource{Group: "ceph.rook.io", Version: "v1", Resource: "cephclusters"}
 
 const gateLease = time.Minute
 
@@ -41,17 +32,11 @@ func (g *rookGate) open(ctx context.Context) (bool, error) {
 	if g.namespace == g.env.RookNamespace || ctx.Value(sweepingKey{}) != nil || time.Now().Unix() < g.openUntil.Load() {
 		return true, nil
 	}
-	list, err := g.env.Dynamic.Resource(Clusters).Namespace(g.namespace).List(ctx, metav1.ListOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	}
+	clusters, err := listClusters(ctx, g.env, g.namespace)
 	if err != nil {
-		return false, fmt.Errorf("look for a CephCluster: %w", kube.Explain(err))
+		return false, err
 	}
-	open := slices.ContainsFunc(list.Items, func(cluster unstructured.Unstructured) bool {
-		external, _, _ := unstructured.NestedBool(cluster.Object, "spec", "external", "enable")
-		return !external
-	})
+	open := slices.ContainsFunc(clusters, func(cluster rookCluster) bool { return !cluster.Spec.External.Enable })
 	if open {
 		g.openUntil.Store(time.Now().Add(gateLease).Unix())
 	}

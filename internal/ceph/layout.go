@@ -30,7 +30,7 @@ func (c *Client) Survey(ctx context.Context, namespace string) (Layout, error) {
 		return Layout{}, err
 	}
 	var rules crushRules
-	if err := k.ask(ctx, command{name: "osd crush rule dump", silence: noQuorum}, &rules); err != nil {
+	if err := k.ask(ctx, command{name: "osd crush rule dump", peer: quorum}, &rules); err != nil {
 		return Layout{}, err
 	}
 	level, err := rules.lowestLevel(m.Pools)

@@ -17,7 +17,7 @@ type localRunner struct {
 	rook    *rookGate
 }
 
-func (l *localRunner) run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+func (l *localRunner) run(ctx context.Context, _ peer, args []string, stdout, stderr io.Writer) error {
 	open, err := l.rook.open(ctx)
 	if err != nil {
 		return err

@@ -1,7 +1,6 @@
 package ceph
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -60,7 +59,7 @@ func (q *quorumStatus) validate() error {
 
 func (c *cluster) quorumStatus(ctx context.Context) (*quorumStatus, error) {
 	q := &quorumStatus{}
-	return q, c.ask(ctx, command{name: "quorum_status", silence: noQuorum}, q)
+	return q, c.ask(ctx, command{name: "quorum_status", peer: quorum}, q)
 }
 
 // monStatus is a mon's word on itself, which does not lag.
@@ -75,12 +74,10 @@ func (c *cluster) voting(ctx context.Context, q *quorumStatus) sets.Set[string] 
 	var mu sync.Mutex
 	voting, listed := sets.New[string](), sets.New(q.Quorum...).Intersection(sets.New(q.voters()...))
 	tell := func(ctx context.Context, cmd command) error {
-		return c.call(ctx, cmd, func(out *answer) error {
-			lines := bufio.NewScanner(out)
-			lines.Buffer(nil, 1<<20)
-			for lines.Scan() {
+		return c.call(ctx, cmd, func(out []byte) error {
+			for line := range bytes.Lines(out) {
 				var s monStatus
-				_, object, _ := bytes.Cut(lines.Bytes(), []byte("{")) // several answers are each prefixed with a name
+				_, object, _ := bytes.Cut(line, []byte("{")) // several answers are each prefixed with a name
 				if json.Unmarshal(append([]byte("{"), object...), &s) == nil && listed.Has(s.Name) &&
 					s.Election == q.Election && (s.State == "leader" || s.State == "peon") {
 					mu.Lock()
@@ -88,21 +85,21 @@ func (c *cluster) voting(ctx context.Context, q *quorumStatus) sets.Set[string] 
 					mu.Unlock()
 				}
 			}
-			return lines.Err()
+			return nil
 		})
 	}
 	// One call does for all, but hangs at the first that is down.
 	if len(listed) == len(q.MonMap.Mons) {
 		ctx, cancel := context.WithTimeout(ctx, rollCallTimeout)
 		defer cancel()
-		if tell(ctx, command{name: "tell mon.* mon_status", silence: monSilent}) == nil {
+		if tell(ctx, command{name: "tell mon.* mon_status", peer: eachMon}) == nil {
 			return voting
 		}
 	}
 	var calls sync.WaitGroup
 	for name := range listed.Difference(voting) {
 		calls.Go(func() {
-			_ = tell(ctx, command{name: "tell", operands: []string{"mon." + name, "mon_status"}, silence: monSilent})
+			_ = tell(ctx, command{name: "tell", operands: []string{"mon." + name, "mon_status"}, peer: eachMon})
 		}) // no answer, no vote
 	}
 	calls.Wait()
@@ -126,6 +123,9 @@ func (c *cluster) checkMons(ctx context.Context, request health.Request) admissi
 		finding.Voters = v.voters
 		return finding
 	}
+	if len(request.Candidates) > 0 {
+		v.rookWait = c.awaitRook(ctx, &c.monPatience)
+	}
 	return v.find(request.Question)
 }
 
@@ -135,6 +135,8 @@ type vote struct {
 	voting sets.Set[string]
 	// replacing are the mons on their way in or out in a failover.
 	replacing sets.Set[string]
+	// rookWait is why no vote may be given up while Rook is at work, or empty.
+	rookWait string
 }
 
 func (v vote) find(q admission.Question) admission.Finding {
@@ -184,6 +186,8 @@ func (v vote) vet(d admission.Departure, fault string) string {
 		return fault
 	case len(left) <= len(v.voters)/2:
 		return fmt.Sprintf("without mon %s, %d of %d mons would be in quorum, which is no majority", listNames(d.Members), len(left), len(v.voters))
+	case costsVotes:
+		return v.rookWait
 	}
 	return ""
 }

@@ -52,6 +52,7 @@ func (k *osdCheck) keepFlags(ctx context.Context, accepted *admission.Departure,
 			return err
 		}
 	}
+	k.reportExpiry()
 	wanted := func(f flag) bool { return !k.owns(f) || k.wants(f, passed) }
 	raised, err := k.raise(ctx, k.record, func(f flag) bool { return k.owns(f) && wanted(f) && now.Before(f.Until) })
 	if err != nil || raised {
@@ -176,7 +177,7 @@ func (c *cluster) lower(ctx context.Context, r *record, present sets.Set[string]
 	for _, f := range expired {
 		if i := slices.IndexFunc(guards, func(g *api.DrainGuard) bool { return g.Name == f.Guard }); i >= 0 {
 			c.env.Events.Eventf(guards[i].Reference(), corev1.EventTypeWarning, "NooutExpired",
-				"Took noout off %s, because its maintenance has outlasted the timeout: Ceph will now mark its down OSDs out and move their data", f.Target)
+				"Took noout off %s, because its maintenance has outlasted the timeout. Ceph may now mark its down OSDs out, or keep them in; an Event will say which", f.Target)
 		}
 	}
 	r.Flags = kept
@@ -184,7 +185,7 @@ func (c *cluster) lower(ctx context.Context, r *record, present sets.Set[string]
 }
 
 func (c *cluster) changeFlags(ctx context.Context, name string, targets []string) error {
-	err := c.call(ctx, command{name: name, operands: targets, silence: noQuorum}, func(*answer) error { return nil })
+	err := c.call(ctx, command{name: name, operands: targets, peer: quorum}, func([]byte) error { return nil })
 	if err == nil {
 		klog.FromContext(ctx).Info("Changed Ceph's flags", "namespace", c.namespace, "command", name, "targets", targets)
 	}

@@ -39,13 +39,10 @@ type osd struct {
 	State  []string `json:"state"`
 }
 
-type (
-	mapVersion struct {
-		fsid  string
-		epoch int
-	}
-	crushVersion mapVersion
-)
+type crushVersion struct {
+	fsid    string
+	version int
+}
 
 func (m *osdMap) validate() error {
 	return need(m.Epoch > 0 && m.FSID != "" && m.OSDs != nil && m.Pools != nil, "OSD map")
@@ -53,7 +50,7 @@ func (m *osdMap) validate() error {
 
 func (c *cluster) osdMap(ctx context.Context) (*osdMap, error) {
 	m := &osdMap{}
-	return m, c.ask(ctx, command{name: "osd dump", silence: noQuorum}, m)
+	return m, c.ask(ctx, command{name: "osd dump", peer: quorum}, m)
 }
 
 func (m *osdMap) byID() map[int]osd {
@@ -62,6 +59,13 @@ func (m *osdMap) byID() map[int]osd {
 		osds[o.ID] = o
 	}
 	return osds
+}
+
+func (m *osdMap) pgCount() (count int) {
+	for _, p := range m.Pools {
+		count += p.PGs
+	}
+	return count
 }
 
 // poolOf finds the pool of a PG, whose id is <pool>.<hex>.
@@ -139,7 +143,7 @@ func (c *cluster) crushTree(ctx context.Context, m *osdMap) (*crushTree, error) 
 		return tree, nil
 	}
 	tree := &crushTree{}
-	if err := c.ask(ctx, command{name: "osd tree", silence: noQuorum}, tree); err != nil {
+	if err := c.ask(ctx, command{name: "osd tree", peer: quorum}, tree); err != nil {
 		return nil, err
 	}
 	c.tree.put(version, tree)

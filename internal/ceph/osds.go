@@ -38,7 +38,11 @@ func (c *cluster) checkOSDs(ctx context.Context, request health.Request) admissi
 		k.members[id] = member
 	}
 	k.observation, err = k.observe(ctx)
-	c.mapFirst.Store(err != nil || k.plainlyDown(k.osds))
+	if err != nil || k.plainlyDown(k.osds) {
+		c.healthyPGs.Store(0)
+	} else {
+		c.healthyPGs.Store(int64(k.osds.pgCount()))
+	}
 
 	c.recordLock.Lock()
 	defer c.recordLock.Unlock()
@@ -165,8 +169,11 @@ func (k *osdCheck) dataFault(clean *regexp.Regexp) string {
 	if !k.pgs.complete(k.osds) {
 		return "the mgr has not yet heard from every PG"
 	}
-	if outdated := k.pgs.outdated(k.osds); len(outdated) > 0 {
-		return fmt.Sprintf("PGs have not reported since %s stopped or started", listOSDs(outdated))
+	if len(k.outdated) > 0 {
+		return fmt.Sprintf("PGs have not reported since %s stopped or started", listOSDs(k.outdated))
+	}
+	if len(k.unasked) > 0 {
+		return "Bulkhead is still asking the mgr about the OSDs that stopped or started, a few at a time"
 	}
 	return ""
 }

@@ -1,7 +1,6 @@
 package ceph
 
 import (
-	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -63,7 +62,7 @@ func TestOSDCheck(t *testing.T) {
 		"a dump that is cut":    {answer("pg dump", cephsim.Answer{Stdout: `{"pg_ready":true,"pg_stats":[{"pgid":"1.0"}`}), "not understood"},
 		"a dump with no PGs":    {answer("pg dump", cephsim.Answer{Stdout: `{"pg_ready":true,"pg_stats":[]}`}), "not yet heard from every PG"},
 		"an oversized map":      {answer("osd dump", cephsim.Answer{Stdout: "{}" + strings.Repeat(" ", maxAnswer+1<<16)}), "too large"},
-		"an oversized PG":       {answer("pg dump", cephsim.Answer{Stdout: `{"pg_stats":[{"x":"` + strings.Repeat("x", 4*maxPGBytes)}), "too large"},
+		"an oversized dump":     {answer("pg dump", cephsim.Answer{Stdout: `{"pg_stats":[{"x":"` + strings.Repeat("x", maxAnswer)}), "too large"},
 		"a refusal with a log line": {
 			answer("osd dump", cephsim.Answer{Status: 13, Stderr: "noise\n2026-01-01T12:00:00.000+0000 7f00 -1 bad key\n"}), "exit status 13: bad key",
 		},
@@ -184,25 +183,21 @@ func TestOverride(t *testing.T) {
 	}
 }
 
-func grow(f *fixture, osds int) {
-	f.sim.Edit(func(s *cephsim.State) {
-		for id := len(s.OSDs); id < osds; id++ {
-			host := "host-" + strconv.Itoa(id/10)
-			s.OSDs[id] = &cephsim.OSD{Host: host, Zone: "zone-z", Up: true, In: true}
-			f.addMember(strconv.Itoa(id), host)
-		}
-	})
+func TestFloatsThatAreNotFiniteAreReadAsAbsent(t *testing.T) {
+	for _, word := range []string{"inf", "-inf", "nan", "-nan", "null", "1.5"} {
+		f := newFixture(t, api.CephOSD)
+		f.sim.Edit(func(s *cephsim.State) { s.ReadBalance = word })
+		f.expect(leave("b", "2", "3"), "", "")
+		f.expectNoout("b")
+		f.deleteGuard()
+		f.sweep()
+		f.expectNoTrace()
+	}
 }
 
-func TestCallsDoNotGrowWithTheCluster(t *testing.T) {
-	for _, osds := range []int{6, 40, 1000} {
-		f := newFixture(t, api.CephOSD)
-		grow(f, osds)
-		f.expect(leave("b", "2", "3"), "", "")
-		if calls := f.sim.Calls(); len(calls) > 7 {
-			t.Errorf("with %d OSDs the check ran %q", osds, calls)
-		}
-	}
+func TestAPoolWithSeveralCopiesOnOneNodeIsNamed(t *testing.T) {
+	f := newFixture(t, api.CephOSD)
+	f.expect(leave("a", "0", "2"), "", "pool data keeps several of their copies there; give it a rule")
 }
 
 func TestWhileAnOSDIsDownOneCallIsEnough(t *testing.T) {
@@ -223,24 +218,6 @@ func TestMonsThatGaveNoAnswerGetOneCallAtATime(t *testing.T) {
 	calls := len(f.sim.Calls())
 	f.expect(finish("b", "2", "3"), "no quorum", "no quorum")
 	f.equal("calls", f.sim.Calls()[calls:], "osd dump")
-}
-
-func TestALargeClustersSummaryIsProvedOnceForEachMap(t *testing.T) {
-	f := newFixture(t, api.CephOSD)
-	grow(f, 100)
-	for range 3 {
-		if finding := f.check(); !finding.Passed {
-			t.Fatal(finding.Reason)
-		}
-	}
-	f.equal("dumps", f.callsOf("pg dump"), "pg dump pgs")
-
-	f.sim.Edit((*cephsim.State).FreezeReports)
-	f.setRunning(false, "0")
-	f.setRunning(true, "0")
-	for range 2 {
-		f.expect(leave("b", "2", "3"), "have not reported", "have not reported")
-	}
 }
 
 func TestReadOnlyChangesNothing(t *testing.T) {

@@ -2,8 +2,6 @@ package ceph
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -13,14 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-const (
-	// maxPGs is far above the largest clusters; it bounds an endless answer.
-	maxPGs = 1 << 19
-	// maxPGBytes bounds one PG's report, which is usually under 3 KiB.
-	maxPGBytes = 1 << 20
-	// noOSD stands in an erasure-coded acting set for a shard that is missing.
-	noOSD = math.MaxInt32
-)
+// noOSD stands in an erasure-coded acting set for a shard that is missing.
+const noOSD = math.MaxInt32
 
 // Scrubbing and trimming snapshots take nothing from the copies.
 var defaultClean = regexp.MustCompile(`^active\+clean(\+(scrubbing|deep|snaptrim|snaptrim_wait))*$`)
@@ -43,7 +35,7 @@ type pgView struct {
 	// ready is false while a new mgr has not heard from every OSD.
 	ready  bool
 	states map[string]int
-	// reports is nil if only the summary was fetched.
+	// reports is empty if only the summary was fetched.
 	reports []pgReport
 }
 
@@ -69,7 +61,7 @@ func (s *pgSummary) validate() error { return need(s.Ready != nil, "pg_ready") }
 // pgSummary asks the mgr itself. The mons' copy, in `status`, outlives it.
 func (c *cluster) pgSummary(ctx context.Context) (*pgView, error) {
 	var s pgSummary
-	if err := c.ask(ctx, command{name: "pg stat", silence: noMgr}, &s); err != nil {
+	if err := c.ask(ctx, command{name: "pg stat", peer: theMgr}, &s); err != nil {
 		return nil, err
 	}
 	view := &pgView{ready: *s.Ready, states: map[string]int{}}
@@ -79,69 +71,25 @@ func (c *cluster) pgSummary(ctx context.Context) (*pgView, error) {
 	return view, nil
 }
 
-func (c *cluster) pgReports(ctx context.Context) (*pgView, error) {
-	view := &pgView{states: map[string]int{}, reports: []pgReport{}}
-	return view, c.call(ctx, command{name: "pg dump pgs", silence: noMgr}, view.read)
+// pgList is `pg dump pgs`, or a part of it. Each PG takes about 3 KiB.
+type pgList struct {
+	Ready   *bool      `json:"pg_ready"`
+	Reports []pgReport `json:"pg_stats"`
 }
 
-// read keeps one PG's text in memory at a time: a large cluster's is 100 MB.
-func (v *pgView) read(out *answer) error {
-	d := json.NewDecoder(out)
-	if err := expect(d, '{'); err != nil {
-		return err
-	}
-	var ready *bool
-	for d.More() {
-		key, err := d.Token()
-		switch {
-		case err != nil:
-		case key == "pg_ready":
-			err = d.Decode(&ready)
-		case key == "pg_stats":
-			err = v.readReports(d, out)
-		default:
-			err = d.Decode(&json.RawMessage{})
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if err := expect(d, '}'); err != nil {
-		return err
-	}
-	v.ready = ready != nil && *ready
-	return need(ready != nil, "pg_ready")
-}
+func (l *pgList) validate() error { return need(l.Ready != nil, "pg_ready") }
 
-func (v *pgView) readReports(d *json.Decoder, out *answer) error {
-	if err := expect(d, '['); err != nil {
-		return err
+// pgReports fetches the reports that a command lists.
+func (c *cluster) pgReports(ctx context.Context, name string, operands ...string) (*pgView, error) {
+	var l pgList
+	if err := c.ask(ctx, command{name: name, operands: operands, peer: theMgr}, &l); err != nil {
+		return nil, err
 	}
-	for d.More() {
-		if len(v.reports) == maxPGs {
-			out.left = 0
-			return errOversized
-		}
-		out.left = maxPGBytes
-		var pg pgReport
-		if err := d.Decode(&pg); err != nil {
-			return err
-		}
-		if len(pg.ID)+len(pg.State)+len(pg.Acting) > 256 {
-			return errors.New("a PG's report is too long")
-		}
-		v.reports = append(v.reports, pg)
-		v.states[pg.State]++
+	view := &pgView{ready: *l.Ready, states: map[string]int{}, reports: l.Reports}
+	for _, pg := range l.Reports {
+		view.states[pg.State]++
 	}
-	return expect(d, ']')
-}
-
-func expect(d *json.Decoder, want json.Delim) error {
-	token, err := d.Token()
-	if err == nil && token != want {
-		return fmt.Errorf("expected %q", want.String())
-	}
-	return err
+	return view, nil
 }
 
 // unclean returns the states that do not match.
@@ -158,10 +106,7 @@ func (v *pgView) unclean(clean *regexp.Regexp) []string {
 
 // complete tells whether the mgr knows of every PG, at its pool's present size.
 func (v *pgView) complete(m *osdMap) bool {
-	missing := 0
-	for _, p := range m.Pools {
-		missing += p.PGs
-	}
+	missing := m.pgCount()
 	for _, count := range v.states {
 		missing -= count
 	}

@@ -1,6 +1,7 @@
 package ceph
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -38,12 +39,17 @@ func (k *osdCheck) vet(ctx context.Context, d admission.Departure, fault string)
 		}
 		// ok-to-stop accepts an OSD that does not exist.
 		if _, exists := osds[id]; !exists && k.members[id].Up {
-			return fault
+			return cmp.Or(fault, "Ceph has no "+osdName(id))
 		}
 		leaving.Insert(id)
 	}
 	if fault != "" {
 		if refusal := k.troubleElsewhere(ctx, d.Domain, leaving); refusal != "" {
+			return refusal
+		}
+	}
+	if turn := k.request.Turn; turn == nil || turn.Domain != d.Domain {
+		if refusal := k.awaitRook(ctx, &k.osdPatience); refusal != "" {
 			return refusal
 		}
 	}
@@ -59,7 +65,7 @@ func (k *osdCheck) vet(ctx context.Context, d admission.Departure, fault string)
 
 // okToStop takes ids that parseOSD has accepted.
 func (c *cluster) okToStop(ctx context.Context, ids []string) (*stopReport, error) {
-	cmd := command{name: "osd ok-to-stop", operands: ids, answers: []exitStatus{exitBusy, exitNotYet}, silence: noMgr}
+	cmd := command{name: "osd ok-to-stop", operands: ids, answers: []exitStatus{exitBusy, exitNotYet}, peer: theMgr}
 	report := &stopReport{}
 	return report, c.ask(ctx, cmd, report)
 }
@@ -75,7 +81,7 @@ func (k *osdCheck) troubleElsewhere(ctx context.Context, domain string, leaving 
 		return err.Error()
 	}
 	inside := tree.under(domain).Union(leaving).Union(k.membersIn(domain))
-	if outside := k.needed().Union(k.silent).Union(k.pgs.outdated(k.osds)).Difference(inside); len(outside) > 0 {
+	if outside := k.needed().Union(k.silent).Union(k.outdated).Union(k.unasked).Difference(inside); len(outside) > 0 {
 		return fmt.Sprintf("%s, outside %s, is down or has just restarted", listOSDs(outside), domain)
 	}
 	return ""
@@ -94,15 +100,23 @@ func (k *osdCheck) membersIn(domain string) sets.Set[int] {
 // explainRefusal returns nothing if an override covers all that Ceph objects to.
 func (k *osdCheck) explainRefusal(report *stopReport, leaving sets.Set[int]) string {
 	bad := slices.Concat(report.BecomeInactive, report.AlreadyInactive)
-	rigid, others := sets.New[string](), len(report.Unknown) > 0 || len(bad) == 0 || len(bad) < report.NotOK
+	rigid, crowded := sets.New[string](), sets.New[string]()
+	others := len(report.Unknown) > 0 || len(bad) == 0 || len(bad) < report.NotOK
 	for _, pgid := range bad {
-		if p, ok := k.osds.poolOf(pgid); ok && p.MinSize >= p.Size {
-			rigid.Insert(p.Name)
-		} else {
+		switch p, ok := k.osds.poolOf(pgid); {
+		case !ok:
 			others = true
+		case p.MinSize >= p.Size:
+			rigid.Insert(p.Name)
+		default:
+			crowded.Insert(p.Name)
 		}
 	}
-	if others {
+	if len(crowded) > 0 && k.dataFault(defaultClean) == "" {
+		return fmt.Sprintf("`ceph osd ok-to-stop` refuses %s although all is clean: PGs would go inactive, because pool %s keeps several of their copies there; "+
+			"give it a rule that spreads across zones or nodes, with `ceph osd pool set POOL crush_rule RULE`", listOSDs(leaving), listNames(sets.List(crowded)))
+	}
+	if others || len(crowded) > 0 {
 		return fmt.Sprintf("`ceph osd ok-to-stop` refuses %s: PGs would go inactive; wait for recovery, or check the pools' CRUSH rules", listOSDs(leaving))
 	}
 	never := fmt.Sprintf("`ceph osd ok-to-stop` can never agree, because min_size equals size in pool %s", listNames(sets.List(rigid)))

@@ -45,13 +45,22 @@ func (s *State) answer(line string, args []string) Answer {
 	case line == "quorum_status":
 		return encode(s.quorumStatus())
 	case line == "osd dump":
-		return encode(s.osdDump())
+		answer := encode(s.osdDump())
+		if s.ReadBalance != "" {
+			answer.Stdout = strings.ReplaceAll(answer.Stdout, `"pool_name"`, `"read_balance":{"score_acting":`+s.ReadBalance+`},"pool_name"`)
+		}
+		return answer
 	case line == "osd tree":
 		return encode(object{"nodes": s.tree()})
 	case line == "osd crush rule dump":
 		return encode(s.rules())
 	case line == "pg dump pgs":
 		return encode(object{"pg_ready": !s.NewMgr, "pg_stats": s.pgs()})
+	case strings.HasPrefix(line, "pg ls-by-osd "):
+		elsewhere := func(one pg) bool {
+			return !slices.ContainsFunc(one.Acting, func(id int) bool { return osdName(id) == args[2] })
+		}
+		return encode(object{"pg_ready": !s.NewMgr, "pg_stats": slices.DeleteFunc(slices.Clone(s.pgs()), elsewhere)})
 	case line == "pg stat":
 		return encode(s.pgStat())
 	case line == "tell osd.* flush_pg_stats":
@@ -113,10 +122,14 @@ func (s *State) osdDump() object {
 		if s.Noout.Has(osdName(id)) {
 			state = append(state, "noout")
 		}
-		osds = append(osds, object{"osd": id, "up": bit[o.Up], "in": bit[o.In], "up_from": o.upFrom, "state": state})
+		entry := object{"osd": id, "up": bit[o.Up], "in": bit[o.In], "up_from": o.upFrom, "state": state}
+		if s.Bulky {
+			entry["rest"] = s.padding(osdBytes)
+		}
+		osds = append(osds, entry)
 	}
 	for i, p := range s.Pools {
-		pools = append(pools, object{"pool": i + 1, "pool_name": p.Name, "size": p.Size, "min_size": p.MinSize, "pg_num": pgsPerPool, "crush_rule": i})
+		pools = append(pools, object{"pool": i + 1, "pool_name": p.Name, "size": p.Size, "min_size": p.MinSize, "pg_num": p.pgCount(), "crush_rule": i})
 	}
 	for _, node := range s.tree() {
 		if node.ID < 0 && s.Noout.Has(node.Name) {

@@ -4,9 +4,11 @@
 package cephsim
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -25,6 +27,10 @@ type State struct {
 	FirstPG string
 	// NoMgr makes the commands that need a mgr hang. NewMgr has not heard from every OSD.
 	NoMgr, NewMgr bool
+	// Bulky pads each PG's report and each OSD's entry to the size that Ceph gives them.
+	Bulky bool
+	// ReadBalance, if set, is printed bare as each pool's read balance score, as Ceph 18 prints inf.
+	ReadBalance string
 	// Answers replace the model's, by the first words of the command.
 	Answers map[string]Answer
 
@@ -50,7 +56,11 @@ type OSD struct {
 type Pool struct {
 	Name, Level   string
 	Size, MinSize int
+	// PGs is 8 unless it is set.
+	PGs int
 }
+
+func (p Pool) pgCount() int { return cmp.Or(p.PGs, 8) }
 
 // Answer is the result of a command.
 type Answer struct {
@@ -101,13 +111,15 @@ func (c *Cluster) Edit(change func(*State)) {
 	}
 }
 
-// SetRunning starts or stops a "mon" or an "osd", if the cluster has it.
+// SetRunning starts or stops the "mgr", or a "mon" or an "osd" if the cluster has it.
 func (c *Cluster) SetRunning(kind, id string, running bool) {
 	c.Edit(func(s *State) {
 		if n, err := strconv.Atoi(id); kind == "osd" && err == nil && s.OSDs[n] != nil {
 			s.OSDs[n].Up = running
 		} else if kind == "mon" && s.Mons[id] != nil {
 			*s.Mons[id] = Mon{Listed: running, Voting: running}
+		} else if kind == "mgr" {
+			s.NoMgr = !running
 		}
 	})
 }
@@ -132,13 +144,12 @@ func (s *State) FreezeReports() { s.frozen = s.pgs() }
 // ThawReports undoes FreezeReports.
 func (s *State) ThawReports() { s.frozen = nil }
 
-const pgsPerPool = 8
-
 type pg struct {
 	ID     string `json:"pgid"`
 	State  string `json:"state"`
 	Epoch  int    `json:"reported_epoch"`
 	Acting []int  `json:"acting"`
+	Rest   string `json:"rest,omitempty"`
 
 	// whole are the acting OSDs that have every write.
 	whole   []int
@@ -152,21 +163,34 @@ func (s *State) pgs() []pg {
 	pgs := []pg{}
 	for i, p := range s.Pools {
 		buckets := s.buckets(p.Level)
-		for n := range pgsPerPool {
+		for n := range p.pgCount() {
 			one := pg{ID: strconv.Itoa(i+1) + "." + strconv.Itoa(n), Epoch: s.epoch, Acting: []int{}, minSize: p.MinSize}
 			for c := range min(p.Size, len(buckets)) {
 				bucket := buckets[(n+c)%len(buckets)]
-				if id := bucket[(n>>c)%len(bucket)]; s.OSDs[id].Up {
+				if id := bucket[(n>>c+n/max(len(buckets), 8))%len(bucket)]; s.OSDs[id].Up {
 					if one.Acting = append(one.Acting, id); !s.OSDs[id].Behind {
 						one.whole = append(one.whole, id)
 					}
 				}
 			}
+			one.Rest = s.padding(pgBytes)
 			one.State = s.pgState(&one, p, n == 0)
 			pgs = append(pgs, one)
 		}
 	}
 	return pgs
+}
+
+// What Ceph 20 prints for one PG, and for one OSD in the map.
+const pgBytes, osdBytes = 3300, 1300
+
+var filler = strings.Repeat("x", pgBytes)
+
+func (s *State) padding(bytes int) string {
+	if !s.Bulky {
+		return ""
+	}
+	return filler[:bytes]
 }
 
 func (s *State) pgState(one *pg, p Pool, first bool) string {

@@ -30,6 +30,7 @@ import (
 const (
 	MonGuard = "rook-ceph-mon-pdb"
 	OSDGuard = "rook-ceph-osd"
+	MgrGuard = "rook-ceph-mgr"
 	Daemons  = "app in (rook-ceph-mon,rook-ceph-osd)"
 )
 
@@ -69,6 +70,8 @@ func resource(kind string) schema.GroupVersionResource {
 type Rook struct {
 	Lab       *lab.Lab
 	Namespace string
+	// Ceph, if set, answers an exec of ceph in the pods of the mons, the toolbox and the operator.
+	Ceph Ceph
 }
 
 // Node names a host's node. As in many real clusters, it is not the name of the CRUSH bucket.
@@ -78,9 +81,9 @@ func (r Rook) Node(host string) string { return r.Namespace + "." + host }
 // are Ready. Whenever a pod starts or stops, setRunning hears of its "mon" or "osd".
 func (r Rook) Deploy(t lab.TB, setRunning func(kind, id string, running bool)) {
 	t.Helper()
-	r.Lab.OnPods(t, r.Namespace, Daemons, hooks(setRunning))
+	r.Lab.OnPods(t, r.Namespace, Daemons, r.hooks(setRunning))
 	for i, host := range Hosts {
-		r.Lab.AddNode(t, r.Node(host), nil)
+		r.Lab.AddNode(t, r.Node(host), map[string]string{siteLabel: r.Namespace})
 		r.AddMon(t, host, host)
 		r.AddOSD(t, 2*i, host)
 		r.AddOSD(t, 2*i+1, host)
@@ -91,7 +94,7 @@ func (r Rook) Deploy(t lab.TB, setRunning func(kind, id string, running bool)) {
 // HoldStarts keeps new pods that match a selector Pending until release is closed.
 func (r Rook) HoldStarts(t lab.TB, selector string, release <-chan struct{}, setRunning func(kind, id string, running bool)) {
 	t.Helper()
-	held := hooks(setRunning)
+	held := r.hooks(setRunning)
 	start := held.Start
 	held.Start = func(ctx context.Context, pod *corev1.Pod) error {
 		select {
@@ -104,7 +107,7 @@ func (r Rook) HoldStarts(t lab.TB, selector string, release <-chan struct{}, set
 	r.Lab.OnPods(t, r.Namespace, selector, held)
 }
 
-func hooks(setRunning func(kind, id string, running bool)) lab.PodHooks {
+func (r Rook) hooks(setRunning func(kind, id string, running bool)) lab.PodHooks {
 	daemon := func(pod *corev1.Pod, running bool) {
 		kind := strings.TrimPrefix(pod.Labels["app"], "rook-ceph-")
 		setRunning(kind, pod.Labels[kind], running)
@@ -112,6 +115,7 @@ func hooks(setRunning func(kind, id string, running bool)) lab.PodHooks {
 	return lab.PodHooks{
 		Start: func(_ context.Context, pod *corev1.Pod) error { daemon(pod, true); return nil },
 		Stop:  func(pod *corev1.Pod) { daemon(pod, false) },
+		Exec:  r.exec,
 	}
 }
 
@@ -132,15 +136,21 @@ func (r Rook) AddOSD(t lab.TB, id int, host string) {
 func (r Rook) addDaemon(t lab.TB, kind, id, host string, location map[string]string) {
 	t.Helper()
 	own := map[string]string{"app": "rook-ceph-" + kind, kind: id}
+	r.addDeployment(t, "rook-ceph-"+kind+"-"+id, own, location, map[string]string{corev1.LabelHostname: r.Node(host)})
+}
+
+// addDeployment selects its pod by the labels own, and runs it on a node with the labels nodes.
+func (r Rook) addDeployment(t lab.TB, name string, own, others, nodes map[string]string) {
+	t.Helper()
 	all := maps.Clone(own)
-	maps.Copy(all, location)
+	maps.Copy(all, others)
 	_, err := r.Lab.Core.AppsV1().Deployments(r.Namespace).Create(t.Context(), &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Name: "rook-ceph-" + kind + "-" + id, Labels: all},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: all},
 		Spec: appsv1.DeploymentSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: own}, Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: all}, Spec: corev1.PodSpec{
-				NodeSelector: map[string]string{corev1.LabelHostname: r.Node(host)},
-				Containers:   []corev1.Container{{Name: kind, Image: "simulated"}},
+				NodeSelector: nodes,
+				Containers:   []corev1.Container{{Name: "main", Image: "simulated"}},
 			}},
 		},
 	}, metav1.CreateOptions{})

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
@@ -36,7 +37,7 @@ func (s *site) rooksBudgets(budgets ...[3]string) {
 	cluster.Apply(s.t, text.String())
 }
 
-// It is the only test that is not parallel, and so runs before the others.
+// It is not parallel, and so runs before the tests that are.
 func TestARestartWritesNothing(t *testing.T) {
 	s, rooks := newSite(t), newSite(t)
 	s.sim.Edit(func(c *cephsim.State) { c.Pools[0].Level = "zone" })
@@ -96,14 +97,17 @@ func TestHandoverInPlaceAndBack(t *testing.T) {
 
 	s.patchCluster(toRook)
 	s.awaitNoGuards()
-	s.awaitBudget(osds, "max 0 CephCluster")
-	s.awaitBudget(mons, "max 0 CephCluster")
+	s.awaitBudget(osds, "max 1 CephCluster")
+	s.awaitBudget(mons, "max 1 CephCluster")
+	s.awaitBudget(rooklab.MgrGuard, "")
 	s.expectRefused("osd=2")
 	s.awaitNoout()
 	after := s.Budgets(t)
 	for name, was := range before {
 		if now := after[name]; now == nil || now.UID != was.UID || len(now.Labels) > 0 || now.Annotations[api.RecordAnnotation] != "" {
 			t.Errorf("budget %s was replaced, or is still marked as ours: %v", name, now)
+		} else if diff := cmp.Diff(was.Spec, now.Spec); diff != "" {
+			t.Errorf("budget %s is not as Rook had it:\n%s", name, diff)
 		}
 	}
 }
@@ -153,7 +157,7 @@ func TestWithNoOperatorUntilOneAppears(t *testing.T) {
 	s.AwaitRest(t)
 	s.rooksBudgets([3]string{"rook-ceph-mgr-pdb", "maxUnavailable: 1", "app: rook-ceph-mgr"})
 	s.awaitNoGuards()
-	if s.awaitBudget(osds, "max 0 CephCluster").UID != was.UID {
+	if s.awaitBudget(osds, "max 1 CephCluster").UID != was.UID {
 		t.Error("the budget was replaced")
 	}
 }
@@ -173,7 +177,7 @@ func TestWithdrawalLeavesNothing(t *testing.T) {
 			s.awaitNoout("a")
 			end(s)
 			s.awaitNoGuards()
-			for _, name := range []string{mons, osds, rgw} {
+			for _, name := range []string{mons, osds, rooklab.MgrGuard, rgw} {
 				s.awaitBudget(name, "")
 			}
 			s.awaitNoout()

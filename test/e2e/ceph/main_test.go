@@ -175,7 +175,7 @@ func (s *site) awaitBudget(name, want string) (b *policyv1.PodDisruptionBudget) 
 func (s *site) awaitNoGuards() {
 	s.t.Helper()
 	lab.Eventually(s.t, "the guards to go", func() error {
-		if s.Guard(s.t, mons) != nil || s.Guard(s.t, osds) != nil {
+		if s.Guard(s.t, mons) != nil || s.Guard(s.t, osds) != nil || s.Guard(s.t, rooklab.MgrGuard) != nil {
 			return os.ErrExist
 		}
 		return nil

@@ -1,38 +1,34 @@
 //go:build system
 
-// Package ceph_test drains nodes whose pods start and stop real Ceph daemons.
+// Package ceph_test drains nodes whose pods start and stop real Ceph daemons. The controller
+// reaches Ceph by pods/exec, so drains also evict the pods that it runs ceph in.
 package ceph_test
 
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"sync"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"bulkhead.dev/bulkhead/test/cephlab"
 	"bulkhead.dev/bulkhead/test/lab"
 	"bulkhead.dev/bulkhead/test/rooklab"
 )
 
-// The wrapper keeps a file for each flag that Ceph has confirmed, so that the
-// judge need not ask mons that may be holding an election.
-const wrapper = `#!/bin/sh
-dir=$(dirname "$0")
-[ "$2" = unset-group ] && rm -f "$dir/noout-$4"
-"$dir/real-ceph" "$@" || exit
-[ "$2" = set-group ] && : >"$dir/noout-$4"
-exit 0
-`
-
 // site is a control plane, a Ceph cluster and the controller.
 type site struct {
 	rooklab.Rook
-	ceph *cephlab.Cluster
-	dir  string
+	ceph       *cephlab.Cluster
+	controller *lab.Controller
+	// flagged holds the buckets on which Ceph has confirmed noout, so that the
+	// judge need not ask mons that may be holding an election.
+	flagged sync.Map
 
 	// mu makes one judgement and its stop a single step.
 	mu         sync.Mutex
@@ -45,7 +41,8 @@ func start(t testing.TB) *site {
 	if err := cephlab.Installed(); err != nil && os.Getenv("CI") == "" {
 		t.Skip(err)
 	}
-	s := &site{dir: t.TempDir()}
+	s := &site{}
+	s.Ceph = s.exec
 	started := make(chan error, 1)
 	go func() {
 		var err error
@@ -60,21 +57,31 @@ func start(t testing.TB) *site {
 	})
 	s.Lab = lab.Start(t, lab.Options{})
 	s.Lab.Apply(t, rooklab.CRDs())
-	s.Lab.Install(t)
-	s.Namespace = s.Lab.Namespace(t, "rook")
+	s.Namespace = "rook-ceph"
+	s.Lab.Kubectl(t, "create", "namespace", s.Namespace)
+	s.Lab.Install(t, "ceph")
 	must(t, await())
 
-	command := filepath.Join(s.dir, "ceph")
-	must(t, os.WriteFile(command, []byte(wrapper), 0o700))
-	must(t, os.Symlink(s.ceph.Command(), filepath.Join(s.dir, "real-ceph")))
-	must(t, os.Symlink(s.ceph.Conf(), filepath.Join(s.dir, "ceph.conf")))
-	s.Lab.RunController(t, "--ceph-command="+command, "--leader-elect=false", "-v=4")
+	s.controller = s.Lab.RunController(t, "--leader-elect=false", "-v=4")
 	s.Deploy(t, s.setRunning)
+	s.DeployHelpers(t, s.setRunning)
 	s.Create(t, "CephCluster", rooklab.HandedOver)
 	s.awaitRest(t)
 	s.setJudging(true)
 	t.Cleanup(func() { s.setJudging(false) })
 	return s
+}
+
+// exec is ceph in any pod. It ends with the pod.
+func (s *site) exec(ctx context.Context, _ *corev1.Pod, args []string, stdout, stderr io.Writer) int {
+	if len(args) > 3 && args[1] == "unset-group" {
+		s.flagged.Delete(args[3])
+	}
+	code := s.ceph.Exec(ctx, args, stdout, stderr)
+	if len(args) > 3 && args[1] == "set-group" && code == 0 {
+		s.flagged.Store(args[3], true)
+	}
+	return code
 }
 
 func must(t testing.TB, err error) {
@@ -100,7 +107,7 @@ func (s *site) setRunning(kind, id string, running bool) {
 		}
 		return
 	}
-	if s.judging {
+	if s.judging && kind != "mgr" {
 		s.stops++
 		if fault := s.judge(daemon); fault != "" {
 			s.violations = append(s.violations, fmt.Sprintf("%s was evicted %s", daemon, fault))
@@ -122,7 +129,7 @@ func (s *site) judge(daemon cephlab.Daemon) string {
 	}
 	n, _ := strconv.Atoi(daemon.ID) // the lab named it
 	host := cephlab.HostOf(n)
-	if _, err := os.Stat(filepath.Join(s.dir, "noout-"+host)); err != nil {
+	if _, set := s.flagged.Load(host); !set {
 		return "before noout was set"
 	}
 	if !s.ceph.Serves(cephlab.OSD(n ^ 1)) {

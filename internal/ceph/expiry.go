@@ -1,0 +1,58 @@
+package ceph
+
+import (
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// markOutDelay is what the mons get to act on a flag's end. They look every 5 s.
+const markOutDelay = 15 * time.Second
+
+// reportExpiry tells what Ceph has done with the turn's OSDs since their noout expired, whenever that changes.
+func (k *osdCheck) reportExpiry() {
+	turn := k.request.Turn
+	if turn == nil {
+		return
+	}
+	reason, message := k.fateOfDownOSDs(turn.Domain)
+	news := false
+	for i, f := range k.record.Flags {
+		lapsed := f.State == flagExpired && !k.clock.Now().Before(f.Until.Add(markOutDelay))
+		if lapsed && k.owns(f) && f.Domain == turn.Domain && reason != "" && f.Reported != reason {
+			k.record.Flags[i].Reported = reason
+			news = true
+		}
+	}
+	if news {
+		k.env.Events.Event(k.request.Guard.Reference(), corev1.EventTypeWarning, reason, message)
+	}
+}
+
+// fateOfDownOSDs returns an Event, or nothing if none of the domain's OSDs is down.
+func (k *osdCheck) fateOfDownOSDs(domain string) (reason, message string) {
+	in, out, members := sets.New[int](), sets.New[int](), k.membersIn(domain)
+	for _, o := range k.osds.OSDs {
+		switch {
+		case o.Up == 1 || !members.Has(o.ID):
+		case o.In == 1:
+			in.Insert(o.ID)
+		default:
+			out.Insert(o.ID)
+		}
+	}
+	var marked string
+	if len(out) > 0 {
+		marked = fmt.Sprintf("Ceph has marked %s out, and moves that data where the CRUSH rules leave room. ", listOSDs(out))
+	}
+	switch {
+	case len(in) > 0:
+		return "OSDsKeptIn", fmt.Sprintf("%sCeph keeps %s in without noout, so that data stays degraded. It marks no OSD out before mon_osd_down_out_interval, "+
+			"below mon_osd_min_in_ratio, or with a whole mon_osd_down_out_subtree_limit down. Bring %s back, or run `ceph osd out` on each", marked, listOSDs(in), domain)
+	case len(out) > 0:
+		return "OSDsMarkedOut", fmt.Sprintf("%sBring %s back to have it moved back, or purge them if they are gone for good", marked, domain)
+	}
+	return "", ""
+}
