@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 )
 
@@ -17,37 +16,6 @@ const (
 )
 
 var zeros [bufferSize]byte
-
-// labelCopies are where formats keep spare labels: btrfs at 64 MiB and 256 GiB,
-// Ceph's BlueStore at the others.
-var labelCopies = []int64{64 * mib, gib, 10 * gib, 100 * gib, 256 * gib, 1000 * gib}
-
-// signatureAreas returns the places in a disk or partition that can hold a signature.
-func signatureAreas(volume extent) []extent {
-	areas := []extent{{volume.start, volume.start + 16*mib}, {volume.end - mib, volume.end}}
-	for _, at := range labelCopies {
-		areas = append(areas, extent{volume.start + at, volume.start + at + mib})
-	}
-	for i := range areas {
-		areas[i] = areas[i].within(volume)
-	}
-	return areas
-}
-
-// signatureStages returns what to zero, in order. Each stage is on the medium
-// before the next begins, and a table goes only after all that it points to, so
-// a run that follows an interruption finds whatever is left.
-func signatureStages(size int64, found layout) [][]extent {
-	areas := signatureAreas(extent{0, size})
-	for _, partition := range found.partitions {
-		areas = append(areas, signatureAreas(partition)...)
-	}
-	stages := [][]extent{subtract(areas, found.tables)}
-	for i, table := range slices.Backward(found.tables) {
-		stages = append(stages, subtract([]extent{table}, found.tables[:i]))
-	}
-	return stages
-}
 
 // medium is the storage behind an open device or file.
 type medium interface {

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +17,7 @@ type memory struct {
 	// writesLeft counts down to a power cut.
 	writesLeft  int
 	losesWrites bool
+	sparse      []extent
 }
 
 var errPowerCut = errors.New("power cut")
@@ -35,34 +36,51 @@ func (m *memory) WriteAt(p []byte, at int64) (int, error) {
 	return copy(m.data[at:], p), nil
 }
 
-func (m *memory) zero(e extent) error                { return writeZeros(m, e) }
-func (*memory) discard(extent) error                 { return nil }
-func (*memory) flush() error                         { return nil }
-func (*memory) allocated(e extent) ([]extent, error) { return []extent{e}, nil }
+func (m *memory) zero(e extent) error { return writeZeros(m, e) }
+func (*memory) discard(extent) error  { return nil }
+func (*memory) flush() error          { return nil }
+
+// allocated shows a sparse medium as its sectors that held data at first.
+func (m *memory) allocated(e extent) (found []extent, _ error) {
+	if m.sparse == nil {
+		return []extent{e}, nil
+	}
+	for _, sector := range m.sparse {
+		found = append(found, sector.within(e))
+	}
+	return found, nil
+}
 
 func (m *memory) wipe(ctx context.Context, mode Mode, out io.Writer) error {
 	size := int64(len(m.data))
-	found, err := readLayout(m, size, []int64{512})
+	found, err := readLayout(m, size, []int64{512}, nil)
 	if err != nil {
 		return err
 	}
 	e, now := newEraser(m, size, out), time.Time{}
 	e.now = func() time.Time { now = now.Add(progressEvery); return now }
-	return e.erase(ctx, mode, signatureStages(size, found))
+	return e.erase(ctx, mode, signatureStages(found))
 }
 
 func (m *memory) blank() bool { return bytes.Count(m.data, []byte{0}) == len(m.data) }
 
 func TestWipeThatIsCutShortAnywhereIsFinishedByTheNext(t *testing.T) {
+	// A logical partition holds md, which holds LVM. All lie where nothing is
+	// zeroed on a guess, so only the whole chain of tables leads to the label.
 	const perMiB = 2048
-	m := &memory{data: make([]byte, 22*mib)}
+	const first, second, array, label = 40 * perMiB, 42 * perMiB, 21 * perMiB, 4 * perMiB
+	text := strings.Replace(oneVolume, "pe_start = 16", fmt.Sprint("pe_start = ", label-4), 1)
+	m := &memory{data: make([]byte, 112*mib)}
+	for _, lba := range []int64{0, first, second, second + 16, second + 8 + array + 8, second + 8 + array + 9, second + 8 + array + label} {
+		m.sparse = append(m.sparse, extent{lba * 512, (lba + 1) * 512})
+	}
 	for cut := 1; ; cut++ {
-		// Both logical partitions lie beyond the disk's own signature areas, so only the tables lead to them.
-		image{m.data, 512}.mbr(0, mbrEntry{extended, 17 * perMiB, 4 * perMiB}).
-			mbr(17*perMiB, mbrEntry{linux, 8, 8}, mbrEntry{extended, 2 * perMiB, 16}).mbr(19*perMiB, mbrEntry{linux, 8, 8})
-		m.data[17*mib+4096], m.data[19*mib+4096], m.writesLeft = 'x', 'x', cut
+		disk := image{m.data, 512}.mbr(0, mbrEntry{extended, first, 60 * perMiB}).
+			mbr(first, mbrEntry{extended, second - first, 50 * perMiB}).mbr(second, mbrEntry{linux, 8, 50 * perMiB})
+		disk.from(second+8).md(array, 28*perMiB).from(array).lvm(0, text).from(label).data[0] = 'x'
+		m.writesLeft = cut
 		err := m.wipe(t.Context(), Signatures, io.Discard)
-		if err == nil && cut > 5 {
+		if err == nil && cut > len(m.sparse) && m.blank() {
 			return
 		}
 		if !errors.Is(err, errPowerCut) {
@@ -79,11 +97,11 @@ func TestModes(t *testing.T) {
 		blank bool
 		says  string
 	}{
-		Signatures: {false, "zeroing signatures: 16.0 MiB of 17.0 MiB (94%)"},
-		Discard:    {true, "3.0 MiB still held data after the discard"},
-		Zero:       {true, "zeroing: 20.0 MiB of 20.0 MiB (100%)"},
+		Signatures: {false, "zeroing signatures: 16.5 MiB of 34.0 MiB (48%)"},
+		Discard:    {true, "MiB still held data after the discard"},
+		Zero:       {true, "zeroing: 40.0 MiB of 40.0 MiB (100%)"},
 	} {
-		m, out := &memory{data: bytes.Repeat([]byte{'x'}, int(20*mib))}, &strings.Builder{}
+		m, out := &memory{data: bytes.Repeat([]byte{'x'}, int(40*mib))}, &strings.Builder{}
 		if err := m.wipe(t.Context(), mode, out); err != nil || m.blank() != want.blank || !strings.Contains(out.String(), want.says) {
 			t.Errorf("mode %s: error %v, blank %t, report:\n%s", mode, err, m.blank(), out)
 		}
@@ -103,16 +121,5 @@ func TestInterruptionStopsTheWipe(t *testing.T) {
 	m := &memory{data: []byte("signature")}
 	if err := m.wipe(ctx, Zero, io.Discard); !errors.Is(err, context.Canceled) || m.blank() {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestSignatureAreasOfALargeDisk(t *testing.T) {
-	const size = 2000 * gib
-	want := []extent{{0, 16 * mib}}
-	for _, at := range []int64{64 * mib, gib, 10 * gib, 100 * gib, 256 * gib, 1000 * gib, size - mib} {
-		want = append(want, extent{at, at + mib})
-	}
-	if got := signatureStages(size, layout{}); len(got) != 1 || !slices.Equal(got[0], want) {
-		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -23,6 +23,8 @@ func (e extent) within(bounds extent) extent {
 	return extent{start, max(start, min(e.end, bounds.end))}
 }
 
+func (e extent) overlaps(other extent) bool { return e.within(other).size() > 0 }
+
 // merge returns the same bytes as sorted extents that neither touch nor are empty.
 func merge(extents []extent) []extent {
 	var merged []extent

@@ -9,18 +9,23 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
 )
 
 // usage is who uses something, as far as this process can see.
 type usage struct {
+	// holders each end in their remedy.
 	holders []string
 	// hidden counts the processes whose open files we may not list.
 	hidden int
 }
 
-func (u usage) String() string {
+func (u *usage) add(format string, args ...any) {
+	if holder := fmt.Sprintf(format, args...); !slices.Contains(u.holders, holder) {
+		u.holders = append(u.holders, holder)
+	}
+}
+
+func (u *usage) String() string {
 	const most = 5
 	if len(u.holders) > most {
 		return fmt.Sprintf("%s; and %d more", strings.Join(u.holders[:most], "; "), len(u.holders)-most)
@@ -28,40 +33,50 @@ func (u usage) String() string {
 	return strings.Join(u.holders, "; ")
 }
 
-// findUsers finds the users that an exclusive open does not: processes with a
-// plain descriptor, loop devices stacked on top, and swap files.
-func findUsers(matches func(identity) bool) (usage, error) {
-	var found usage
+// watchList is what nobody else may use.
+type watchList struct {
+	// names are devices and files. A device stands for the files on it too.
+	names []identity
+	// mounts stand for the files on them. Only they tell the files in a btrfs subvolume.
+	mounts []string
+}
+
+func (w watchList) has(id identity) bool {
+	return slices.Contains(w.names, id) || slices.Contains(w.names, identity{device: id.device})
+}
+
+func (w watchList) hasPath(path string) bool {
+	id, mountID := identityAt(path)
+	return w.has(id) || slices.Contains(w.mounts, mountID)
+}
+
+// findUsers adds the users that an exclusive open does not find: processes with
+// a plain descriptor or a mapping, and swap files.
+func (u *usage) findUsers(watched watchList) error {
 	pids, err := processes()
 	if err != nil {
-		return found, err
+		return err
 	}
+	mapped := map[string]bool{}
 	for _, pid := range pids {
 		if pid == strconv.Itoa(os.Getpid()) {
 			continue
 		}
 		paths, err := openPaths(pid)
 		if errors.Is(err, fs.ErrPermission) {
-			found.hidden++
+			u.hidden++
 		}
-		if slices.ContainsFunc(paths, func(path string) bool { return pathMatches(path, matches) }) {
-			name, _ := os.ReadFile("/proc/" + pid + "/comm")
-			found.holders = append(found.holders, fmt.Sprintf("open in process %s (%q)", pid, strings.TrimSpace(string(name))))
-		}
-	}
-	loops, _ := filepath.Glob("/sys/block/loop*/loop") // The pattern is valid.
-	for _, dir := range loops {
-		if loop := blockDevice(filepath.Dir(dir)); loopMatches(loop, matches) {
-			found.holders = append(found.holders, "backing the loop device "+loop.name())
+		if slices.ContainsFunc(paths, watched.hasPath) || mapsAny(pid, watched, mapped) {
+			u.add("open in %s: stop it", describeProcess(pid))
 		}
 	}
 	swaps, _ := os.ReadFile("/proc/swaps") // Absent from a kernel without swap.
 	for line := range strings.Lines(string(swaps)) {
-		if path, _, _ := strings.Cut(line, " "); filepath.IsAbs(path) && pathMatches(unescape(path), matches) {
-			found.holders = append(found.holders, fmt.Sprintf("active as the swap area %q", unescape(path)))
+		if path, _, _ := strings.Cut(line, " "); filepath.IsAbs(path) && watched.hasPath(unescape(path)) {
+			u.add("active as the swap area %q: run swapoff", unescape(path))
 		}
 	}
-	return found, nil
+	return nil
 }
 
 func processes() (pids []string, err error) {
@@ -77,61 +92,53 @@ func processes() (pids []string, err error) {
 	return pids, nil
 }
 
+func describeProcess(pid string) string {
+	name, _ := os.ReadFile("/proc/" + pid + "/comm")
+	return fmt.Sprintf("process %s (%q)", pid, strings.TrimSpace(string(name)))
+}
+
 // openPaths returns the links in /proc to what a process has open.
 func openPaths(pid string) ([]string, error) {
 	dir := "/proc/" + pid
 	entries, err := os.ReadDir(dir + "/fd")
-	paths := []string{dir + "/cwd", dir + "/exe"}
+	paths := []string{dir + "/cwd", dir + "/root", dir + "/exe"}
 	for _, entry := range entries {
 		paths = append(paths, dir+"/fd/"+entry.Name())
 	}
 	return paths, err
 }
 
-func pathMatches(path string, matches func(identity) bool) bool {
-	// A plain stat would hang on a file whose network server is gone.
-	var x unix.Statx_t
-	var stat unix.Stat_t
-	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &x)
-	if errors.Is(err, unix.ENOSYS) { // Before Linux 4.11.
-		err = unix.Stat(path, &stat)
-	} else {
-		stat = unix.Stat_t{Mode: uint32(x.Mode), Ino: x.Ino, Dev: unix.Mkdev(x.Dev_major, x.Dev_minor), Rdev: unix.Mkdev(x.Rdev_major, x.Rdev_minor)}
+// mapsAny reports whether a process has something watched in its memory, which
+// needs no descriptor. Processes share most files, so answers are kept in known.
+func mapsAny(pid string, watched watchList, known map[string]bool) bool {
+	maps, _ := os.ReadFile("/proc/" + pid + "/maps") // The process may have ended.
+	for line := range strings.Lines(string(maps)) {
+		fields := strings.SplitN(line, " ", 4) // addresses, rights, offset, and the file's device, inode and path
+		if len(fields) < 4 || strings.HasPrefix(fields[3], "00:00 ") {
+			continue
+		}
+		file := fields[3]
+		if _, asked := known[file]; !asked {
+			start, end, _ := strings.Cut(fields[0], "-")
+			name := strings.TrimLeft(start, "0") + "-" + strings.TrimLeft(end, "0")
+			known[file] = watched.hasPath("/proc/" + pid + "/map_files/" + name)
+		}
+		if known[file] {
+			return true
+		}
 	}
-	return err == nil && matches(identityOf(stat))
+	return false
 }
 
-// loopMatches asks the loop device what backs it. The path in sysfs may mean
-// nothing in this mount namespace, but it is all that a user other than root gets.
-func loopMatches(loop blockDevice, matches func(identity) bool) bool {
-	if node, err := os.Open("/dev/" + loop.name()); err == nil {
-		defer func() { _ = node.Close() }()
-		if status, err := unix.IoctlLoopGetStatus64(int(node.Fd())); err == nil {
-			if status.Rdevice != 0 {
-				return matches(identity{device: formatDeviceNumber(status.Rdevice)})
-			}
-			return matches(identity{formatDeviceNumber(status.Device), status.Inode})
-		}
+// findHolders adds what the kernel has put on a device: a mapping, or a mount in any namespace.
+func (u *usage) findHolders(device blockDevice, mounts []mount) {
+	name, number := device.name(), device.number()
+	for _, holder := range device.entries("holders") {
+		u.add("%s is held by %s: close that", name, strings.TrimSpace(holder.name()+" "+holder.text("dm/name")))
 	}
-	return pathMatches(loop.text("loop/backing_file"), matches)
-}
-
-// exclusiveHolders names what made an exclusive open fail: a mapping on top, or
-// a mount in any namespace.
-func exclusiveHolders(devices []blockDevice) (holders []string) {
-	mounts := allMounts()
-	for _, device := range devices {
-		for _, holder := range device.entries("holders") {
-			holders = append(holders, strings.TrimSpace(fmt.Sprintf("%s is held by %s %s", device.name(), holder.name(), holder.text("dm/name"))))
-		}
-		number := device.number()
-		if i := slices.IndexFunc(mounts, func(m mount) bool { return m.device == number || m.source == "/dev/"+device.name() }); i >= 0 {
-			where := ""
-			if mounts[i].pid != "self" {
-				where = " in the mount namespace of process " + mounts[i].pid
-			}
-			holders = append(holders, fmt.Sprintf("%s is mounted at %q%s", device.name(), mounts[i].point, where))
-		}
+	if i := slices.IndexFunc(mounts, func(m mount) bool { return m.device == number || m.source == "/dev/"+name }); i >= 0 {
+		u.add("%s is mounted at %s: unmount it", name, mounts[i].where())
+	} else if len(device.btrfsMembers()) > 0 {
+		u.add("%s is a member of a mounted btrfs file system: unmount that, or run btrfs device remove", name)
 	}
-	return holders
 }

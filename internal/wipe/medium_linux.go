@@ -34,11 +34,11 @@ func (b blockMedium) rangeIoctl(request uintptr, e extent) error {
 // forgetPartition removes a partition from the kernel's view of a disk. Unlike
 // BLKRRPART it also works on a disk that the kernel does not scan.
 func forgetPartition(disk *os.File, number int64) error {
-	partition := unix.BlkpgPartition{Pno: int32(number)}
+	entry := unix.BlkpgPartition{Pno: int32(number)}
 	arg := unix.BlkpgIoctlArg{
 		Op:      unix.BLKPG_DEL_PARTITION,
-		Datalen: int32(unsafe.Sizeof(partition)),
-		Data:    (*byte)(unsafe.Pointer(&partition)),
+		Datalen: int32(unsafe.Sizeof(entry)),
+		Data:    (*byte)(unsafe.Pointer(&entry)),
 	}
 	if err := ioctl(disk, unix.BLKPG, unsafe.Pointer(&arg)); !errors.Is(err, unix.ENXIO) {
 		return err

@@ -3,7 +3,7 @@ package wipe
 import (
 	"fmt"
 	"os"
-	"slices"
+	"path"
 	"strings"
 )
 
@@ -15,7 +15,23 @@ type mount struct {
 	// root is the directory of the file system that appears at point.
 	root, point    string
 	fsType, source string
-	readOnly       bool
+	// options are those of the mount and of its file system.
+	options []string
+	// anchor is zero if the parent lies outside the process's root.
+	anchor anchor
+}
+
+// anchor is the directory that a mount covers, named in a way that is the same
+// in every namespace. A recursive copy of a tree keeps the anchors of the mounts
+// in it. A mount made for a tenant has a new one.
+type anchor struct{ device, dir string }
+
+// where names the mount point for a person.
+func (m mount) where() string {
+	if m.pid == "self" {
+		return fmt.Sprintf("%q", m.point)
+	}
+	return fmt.Sprintf("%q in the mount namespace of %s", m.point, describeProcess(m.pid))
 }
 
 var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace
@@ -26,30 +42,56 @@ func readMounts(pid string) (mounts []mount, err error) {
 		return nil, err
 	}
 	for line := range strings.Lines(string(data)) {
-		before, after, _ := strings.Cut(line, " - ")
+		before, after, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " - ")
 		head, tail := strings.Split(before, " "), strings.Split(after, " ")
-		if len(head) < 6 || len(tail) < 2 {
+		if len(head) < 6 || len(tail) < 3 {
 			return nil, fmt.Errorf("unexpected line in mountinfo: %q", line)
 		}
 		mounts = append(mounts, mount{
 			pid: pid, id: head[0], parent: head[1], device: head[2],
 			root: unescape(head[3]), point: unescape(head[4]),
 			fsType: tail[0], source: unescape(tail[1]),
-			readOnly: slices.Contains(strings.Split(head[5], ","), "ro"),
+			options: strings.Split(unescape(head[5]+","+tail[2]), ","),
 		})
+	}
+	byID := map[string]mount{}
+	for _, m := range mounts {
+		byID[m.id] = m
+	}
+	for i, m := range mounts {
+		if parent, ok := byID[m.parent]; ok {
+			mounts[i].anchor = anchor{parent.device, path.Join(parent.root, strings.TrimPrefix(m.point, parent.point))}
+		}
 	}
 	return mounts, nil
 }
 
-// allMounts returns the mounts of every namespace in sight, our own first.
+// allMounts returns each mount of every namespace in sight, our own first. One
+// process does not speak for its namespace: it shows only what is under its root.
 func allMounts() (mounts []mount) {
-	pids, _ := processes() // The caller has listed them once already, and only wants a name.
-	seen := map[string]bool{}
+	type view struct {
+		namespace, rootMount string
+		root                 identity
+	}
+	type key struct{ id, device string }
+	read, index := map[view]bool{}, map[key]int{}
+	pids, _ := processes() // findUsers reports this error.
 	for _, pid := range append([]string{"self"}, pids...) {
-		if namespace, err := os.Readlink("/proc/" + pid + "/ns/mnt"); err == nil && !seen[namespace] {
-			found, err := readMounts(pid)
-			seen[namespace] = err == nil
-			mounts = append(mounts, found...)
+		var v view
+		v.namespace, _ = os.Readlink("/proc/" + pid + "/ns/mnt")
+		v.root, v.rootMount = identityAt("/proc/" + pid + "/root")
+		if v.namespace != "" && read[v] {
+			continue
+		}
+		found, err := readMounts(pid)
+		read[v] = err == nil
+		for _, m := range found {
+			if i, known := index[key{m.id, m.device}]; !known {
+				index[key{m.id, m.device}] = len(mounts)
+				mounts = append(mounts, m)
+			} else if mounts[i].anchor == (anchor{}) {
+				mounts[i].anchor = m.anchor
+			}
 		}
 	}
 	return mounts

@@ -2,10 +2,8 @@ package wipe
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"time"
 )
@@ -23,16 +21,20 @@ func Run(ctx context.Context, req Request, out io.Writer) error {
 	if err := t.supports(req.Mode); err != nil {
 		return refusal(err)
 	}
-	var file *os.File
-	if err := patiently(ctx, func() (err error) { file, err = t.acquire(req.Write, out); return err }); err != nil {
+	var held *claim
+	if err := patiently(ctx, func() (err error) { held, err = t.acquire(req.Write, out); return err }); err != nil {
 		return refusal(err)
 	}
-	defer func() { _ = file.Close() }() // Every pass ends in a flush.
+	defer held.release() // Every pass ends in a flush.
+	file := held.target
 	found, err := t.layout()
 	if err != nil {
 		return refusal(err)
 	}
-	stages := signatureStages(t.size, found)
+	if found.incomplete && req.Mode == Signatures {
+		return refusal(fmt.Errorf("the tables on %s describe too many volumes to follow: use mode discard or zero", t))
+	}
+	stages := signatureStages(found)
 	t.describe(out, req, found, stages)
 	if !req.Write {
 		return nil
@@ -44,9 +46,9 @@ func Run(ctx context.Context, req Request, out io.Writer) error {
 	if err := newEraser(m, t.size, out).erase(ctx, req.Mode, stages); err != nil {
 		return fmt.Errorf("%s: %w", t, err)
 	}
-	for _, partition := range t.kernelPartitions() {
-		if err := patiently(ctx, func() error { return forgetPartition(file, partition.integer("partition")) }); err != nil {
-			return fmt.Errorf("%s is wiped, but the kernel keeps its partition %s: %w", t, partition.name(), err)
+	for _, p := range t.kernelPartitions() {
+		if err := patiently(ctx, func() error { return forgetPartition(file, p.integer("partition")) }); err != nil {
+			return fmt.Errorf("%s is wiped, but the kernel keeps its partition %s: %w", t, p.name(), err)
 		}
 	}
 	say(out, "wiped %s in mode %s, and read it back", t, req.Mode)
@@ -78,42 +80,6 @@ func (t *target) supports(mode Mode) error {
 	return nil
 }
 
-// acquire opens t exclusively, and fails if anything else uses it.
-func (t *target) acquire(write bool, out io.Writer) (*os.File, error) {
-	file, openErr := t.openExclusive(write)
-	if openErr != nil && !errors.Is(openErr, errBusy) {
-		return nil, openErr
-	}
-	var devices []blockDevice
-	same := []identity{identityOf(t.stat)}
-	if t.block != "" {
-		devices = t.block.overlapping()
-	}
-	for _, device := range devices {
-		same = append(same, identity{device: device.number()})
-	}
-	users, err := findUsers(func(id identity) bool { return slices.Contains(same, id) })
-	if openErr != nil {
-		users.holders = append(exclusiveHolders(devices), users.holders...)
-	}
-	switch {
-	case err != nil:
-	case len(users.holders) > 0:
-		err = fmt.Errorf("%s is in use: %s", t, users)
-	case openErr != nil:
-		err = fmt.Errorf("%s is in use: %w by something that this process cannot see", t, openErr)
-	default:
-		if users.hidden > 0 {
-			say(out, "warning: only root can tell whether %d other processes have it open", users.hidden)
-		}
-		return file, nil
-	}
-	if file != nil {
-		_ = file.Close()
-	}
-	return nil, err
-}
-
 func (t *target) kernelPartitions() []blockDevice {
 	if t.block == "" {
 		return nil
@@ -127,17 +93,19 @@ func (t *target) layout() (layout, error) {
 	if t.block != "" {
 		sectors = []int64{max(512, t.block.disk().integer("queue/logical_block_size"))}
 	}
-	found, err := readLayout(t.file, t.size, sectors)
-	for _, partition := range t.kernelPartitions() {
-		found.partitions = appendNew(found.partitions, partition.extent().within(extent{0, t.size}))
+	var known []extent
+	for _, p := range t.kernelPartitions() {
+		known = append(known, p.extent())
 	}
-	return found, err
+	return readLayout(t.file, t.size, sectors, known)
 }
 
 func (t *target) describe(out io.Writer, req Request, found layout, stages [][]extent) {
 	say(out, "%s, %s (%d bytes), is not in use", t, formatBytes(t.size), t.size)
-	for _, partition := range found.partitions {
-		say(out, "  partition of %s at byte %d", formatBytes(partition.size()), partition.start)
+	for _, v := range found.volumes {
+		if v.kind != wholeDevice && v.kind != guess {
+			say(out, "  %s of %s at byte %d", v.kind, formatBytes(v.size()), v.start)
+		}
 	}
 	verb := "will"
 	if !req.Write {

@@ -1,6 +1,7 @@
 package wipe
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,12 +15,23 @@ import (
 // blockDevice is a disk or partition as the kernel describes it: its directory in sysfs.
 type blockDevice string
 
-func lookUpBlockDevice(number uint64) (blockDevice, error) {
-	dir, err := filepath.EvalSymlinks("/sys/dev/block/" + formatDeviceNumber(number))
+func lookUpBlockDevice(number string) (blockDevice, error) {
+	dir, err := filepath.EvalSymlinks("/sys/dev/block/" + number)
 	if err != nil {
 		return "", fmt.Errorf("find the device in sysfs: %w", err)
 	}
 	return blockDevice(dir), nil
+}
+
+// allDisks returns every disk that has a device number. NVMe's hidden paths have none.
+func allDisks() (disks []blockDevice) {
+	for _, link := range blockDevice("/sys/block").entries(".") {
+		dir, err := filepath.EvalSymlinks(string(link))
+		if disk := blockDevice(dir); err == nil && disk.bytes() > 0 && disk.number() != "" && disk.integer("hidden") == 0 {
+			disks = append(disks, disk)
+		}
+	}
+	return disks
 }
 
 func formatDeviceNumber(number uint64) string {
@@ -73,15 +85,43 @@ func (b blockDevice) partitions() []blockDevice {
 // extent is where a partition lies on its disk. Sysfs always counts in 512 bytes.
 func (b blockDevice) extent() extent {
 	start := b.integer("start") * 512
-	return extent{start, start + b.integer("size")*512}
+	return extent{start, start + b.bytes()}
 }
 
-// overlapping returns every device through which b's bytes can be reached.
-func (b blockDevice) overlapping() []blockDevice {
-	if b.isPartition() {
-		return []blockDevice{b, b.disk()}
+// bytes is b's size.
+func (b blockDevice) bytes() int64 { return b.integer("size") * 512 }
+
+// open opens b's node in /dev, and proves that the node is b's.
+func (b blockDevice) open(flags int) (*os.File, error) {
+	path := "/dev/" + strings.ReplaceAll(b.name(), "!", "/")
+	if id, _ := identityAt(path); id != b.identity() {
+		return nil, fmt.Errorf("%s is missing, or is not the device %s", path, b.number())
 	}
-	return append(b.partitions(), b)
+	return os.OpenFile(path, flags, 0)
+}
+
+func (b blockDevice) identity() identity { return identity{device: b.number()} }
+
+// worldWideID returns the name of the logical unit or NVMe namespace behind a
+// disk, if it has one. The forms "t10." and "nvme." are none: the kernel or the
+// drive makes them from the serial number, which distinct disks can share.
+func (b blockDevice) worldWideID() string {
+	id := cmp.Or(b.text("wwid"), b.text("device/wwid"))
+	if form, _, _ := strings.Cut(id, "."); slices.Contains([]string{"naa", "eui", "uuid"}, form) {
+		return id
+	}
+	return ""
+}
+
+// btrfsMembers returns the devices of the mounted btrfs file system that b belongs to.
+func (b blockDevice) btrfsMembers() []blockDevice {
+	for _, fileSystem := range blockDevice("/sys/fs/btrfs").entries(".") {
+		members := fileSystem.entries("devices")
+		if slices.ContainsFunc(members, func(member blockDevice) bool { return member.name() == b.name() }) {
+			return members
+		}
+	}
+	return nil
 }
 
 // serials returns each identifier that tools report as the serial number of b's

@@ -32,6 +32,8 @@ func (im image) mbr(lba int, entries ...mbrEntry) image {
 func (im image) gpt(lba, twin, array int, partitions ...[2]uint64) image {
 	le, header := binary.LittleEndian, im.data[lba*im.sector:]
 	copy(header, "EFI PART")
+	le.PutUint32(header[8:], gptRevision)
+	le.PutUint64(header[24:], uint64(lba))
 	le.PutUint64(header[32:], uint64(twin))
 	le.PutUint64(header[72:], uint64(array))
 	le.PutUint32(header[80:], 4)
@@ -44,6 +46,51 @@ func (im image) gpt(lba, twin, array int, partitions ...[2]uint64) image {
 	}
 	return im
 }
+
+// lvm writes a metadata area at 4 KiB, whose ring of 1 KiB holds text from the offset at, and wraps.
+func (im image) lvm(at int, text string) image {
+	le, area := binary.LittleEndian, im.data[4096:]
+	copy(area[4:], " LVM2 x[5A%r0N*>")
+	le.PutUint64(area[24:], 4096)
+	le.PutUint64(area[32:], 1536)
+	ring := area[512:1536]
+	copy(ring, text[copy(ring[at:], text):])
+	return im
+}
+
+// md writes a superblock of version 1.2, without the magic.
+func (im image) md(first, count uint64) image {
+	le, super := binary.LittleEndian, im.data[4096:]
+	le.PutUint32(super[4:], 1)
+	le.PutUint64(super[128:], first)
+	le.PutUint64(super[136:], count)
+	le.PutUint64(super[144:], 8)
+	return im
+}
+
+// from returns the volume that starts at lba.
+func (im image) from(lba int) image { return image{im.data[lba*im.sector:], im.sector} }
+
+// erased does to a magic what wipefs does.
+func (im image) erased(at, length int) image {
+	clear(im.data[at:][:length])
+	return im
+}
+
+// oneVolume is LVM's text for a logical volume in the sectors 20 to 26.
+const oneVolume = `
+extent_size = 2
+pv0 {
+pe_start = 16
+}
+segment1 {
+start_extent = 0
+extent_count = 3
+stripe_count = 1
+stripes = [
+"pv0", 2
+]
+`
 
 const linux, extended = 0x83, 0x05
 
@@ -69,6 +116,13 @@ var tables = map[string]struct {
 		newImage(512, 32).mbr(0, mbrEntry{extended, 4, 28}).mbr(4, mbrEntry{linux, 1, 3}, mbrEntry{extended, 6, 8}).mbr(10, mbrEntry{linux, 2, 6}),
 		[]extent{{5, 8}, {12, 18}},
 	},
+	"MBR after wipefs":    {newImage(512, 32).mbr(0, mbrEntry{linux, 2, 4}).erased(510, 2), []extent{{2, 6}}},
+	"data that is no MBR": {newImage(512, 32).mbr(0, mbrEntry{linux, 2, 4}, mbrEntry{linux, 8, 99}).erased(510, 2), nil},
+	"GPT after wipefs":    {newImage(512, 32).gpt(1, 31, 2, [2]uint64{4, 9}).erased(512, 8), []extent{{4, 10}}},
+	"LVM":                 {newImage(512, 32).lvm(0, oneVolume), []extent{{20, 26}}},
+	"LVM's text wraps":    {newImage(512, 32).lvm(1000, oneVolume), []extent{{20, 26}}},
+	"md after wipefs":     {newImage(512, 32).md(12, 8), []extent{{12, 20}}},
+	"md that overflows":   {newImage(512, 32).md(12, math.MaxUint64), []extent{{12, 32}}},
 	"a chain that loops": {
 		newImage(512, 32).mbr(0, mbrEntry{extended, 4, 28}).mbr(4, mbrEntry{linux, 1, 3}, mbrEntry{extended, 0, 8}), []extent{{5, 8}},
 	},
@@ -78,15 +132,29 @@ func TestReadLayout(t *testing.T) {
 	for name, c := range tables {
 		t.Run(name, func(t *testing.T) {
 			sector := int64(c.image.sector)
-			found, err := readLayout(bytes.NewReader(c.image.data), int64(len(c.image.data)), []int64{sector})
-			var want []extent
+			found, err := readLayout(bytes.NewReader(c.image.data), int64(len(c.image.data)), []int64{sector}, nil)
+			var got, want []extent
+			for _, v := range found.volumes[1:] {
+				got = append(got, v.extent)
+			}
 			for _, e := range c.want {
 				want = append(want, extent{e.start * sector, e.end * sector})
 			}
-			if err != nil || !slices.Equal(found.partitions, want) {
-				t.Errorf("got %v, %v; want %v", found.partitions, err, want)
+			if err != nil || !slices.Equal(got, want) {
+				t.Errorf("got %v, %v; want %v", got, err, want)
 			}
 		})
+	}
+}
+
+func TestTooManyVolumesAreReported(t *testing.T) {
+	im := newImage(512, 2*maxTables)
+	for lba := range 2*maxTables - 1 {
+		im.from(lba).mbr(0, mbrEntry{linux, 1, math.MaxUint32})
+	}
+	found, err := readLayout(bytes.NewReader(im.data), int64(len(im.data)), []int64{512}, nil)
+	if err != nil || !found.incomplete || len(found.tables) != maxTables {
+		t.Errorf("got %d tables, incomplete: %t, %v", len(found.tables), found.incomplete, err)
 	}
 }
 
@@ -97,12 +165,12 @@ func FuzzTablesStayInsideTheDevice(f *testing.F) {
 	f.Add([]byte("x"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		size := int64(len(data))
-		found, err := readLayout(bytes.NewReader(data), size, []int64{512, 4096})
+		found, err := readLayout(bytes.NewReader(data), size, []int64{512, 4096}, nil)
 		if err != nil {
 			t.Fatalf("it read outside the device: %v", err)
 		}
-		writes := slices.Concat(signatureStages(size, found)...)
-		for _, e := range slices.Concat(found.partitions, found.tables, writes) {
+		writes := slices.Concat(signatureStages(found)...)
+		for _, e := range slices.Concat(found.tables, writes) {
 			if e.start < 0 || e.end > size || e.size() <= 0 {
 				t.Fatalf("%v is not inside %d bytes", e, size)
 			}

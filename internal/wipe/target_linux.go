@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -45,7 +46,7 @@ func identify(req Request) (_ *target, err error) {
 		return nil, fmt.Errorf("stat %q: %w", req.Device, err)
 	}
 	if t.stat.Mode&unix.S_IFMT != unix.S_IFREG {
-		if t.block, err = lookUpBlockDevice(t.stat.Rdev); err != nil {
+		if t.block, err = lookUpBlockDevice(formatDeviceNumber(t.stat.Rdev)); err != nil {
 			return nil, err
 		}
 	}
@@ -111,6 +112,26 @@ func identityOf(stat unix.Stat_t) identity {
 		return identity{device: formatDeviceNumber(stat.Rdev)}
 	}
 	return identity{formatDeviceNumber(stat.Dev), stat.Ino}
+}
+
+// identityAt returns what path leads to, or the zero identity. Since Linux 5.8 it also returns the id of the mount.
+func identityAt(path string) (id identity, mountID string) {
+	// A plain stat would hang on a file whose network server is gone.
+	var x unix.Statx_t
+	var stat unix.Stat_t
+	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO|unix.STATX_MNT_ID, &x)
+	if errors.Is(err, unix.ENOSYS) { // Before Linux 4.11.
+		err = unix.Stat(path, &stat)
+	} else {
+		stat = unix.Stat_t{Mode: uint32(x.Mode), Ino: x.Ino, Dev: unix.Mkdev(x.Dev_major, x.Dev_minor), Rdev: unix.Mkdev(x.Rdev_major, x.Rdev_minor)}
+	}
+	if err != nil {
+		return identity{}, ""
+	}
+	if x.Mask&unix.STATX_MNT_ID != 0 {
+		mountID = strconv.FormatUint(x.Mnt_id, 10)
+	}
+	return identityOf(stat), mountID
 }
 
 var errBusy = errors.New("held exclusively")

@@ -152,18 +152,3 @@ func TestWithoutYesNothingIsWritten(t *testing.T) {
 	}
 	wantSignature(t, d.path, "ext4")
 }
-
-// BenchmarkSignatures times the whole command, on a disk with one partition.
-func BenchmarkSignatures(b *testing.B) {
-	for _, size := range []int64{1, 100, 2000, 15000} {
-		b.Run(fmt.Sprint(size, "GiB"), func(b *testing.B) {
-			d := newDisk(b, size*gib)
-			for b.Loop() {
-				b.StopTimer()
-				d.partition(b, "label: gpt\n,\n")
-				b.StartTimer()
-				wipe(b, d.path)
-			}
-		})
-	}
-}

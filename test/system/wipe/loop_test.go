@@ -4,12 +4,14 @@
 package wipe_test
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -22,11 +24,14 @@ const (
 var binary = os.Getenv("BULKHEAD_BINARY")
 
 func TestMain(m *testing.M) {
+	if path := os.Getenv(mapVariable); path != "" {
+		mapAndWait(path)
+	}
 	missing := ""
 	if os.Geteuid() != 0 {
 		missing = "root"
 	}
-	for tool := range strings.FieldsSeq("losetup partx sfdisk blkid wipefs mkfs.ext4 mkfs.xfs mkfs.btrfs mkswap cryptsetup pvcreate unshare") {
+	for tool := range strings.FieldsSeq("losetup partx sfdisk blkid wipefs mkfs.ext4 mkfs.xfs mkfs.btrfs mkswap cryptsetup pvcreate unshare nsenter btrfs chattr swapon prlimit busybox mkfs.erofs") {
 		if _, err := exec.LookPath(tool); err != nil {
 			missing = tool
 		}
@@ -86,6 +91,11 @@ func wipe(t testing.TB, device string, args ...string) string {
 func refused(t testing.TB, want, device string, args ...string) {
 	t.Helper()
 	out, code := try(t, "", binary, append([]string{"wipe", "--device", device, "--yes"}, args...)...)
+	wantRefusal(t, want, out, code)
+}
+
+func wantRefusal(t testing.TB, want, out string, code int) {
+	t.Helper()
 	if code != 1 || !strings.Contains(out, "refused, nothing was written") || !strings.Contains(out, want) {
 		t.Errorf("got exit code %d and %q, want a refusal with %q", code, out, want)
 	}
@@ -131,6 +141,25 @@ func hold(t testing.TB, cmd *exec.Cmd) {
 	t.Helper()
 	must(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Process.Kill(); _ = cmd.Wait() })
+}
+
+// holdScript runs a shell script in a mount namespace of its own, which lives until t ends. It returns the process id.
+func holdScript(t testing.TB, script string, args ...string) string {
+	t.Helper()
+	holder := exec.Command("unshare", append([]string{"--mount", "sh", "-ec", script + "\necho; exec sleep 600", "sh"}, args...)...)
+	holdUntilReady(t, holder)
+	return strconv.Itoa(holder.Process.Pid)
+}
+
+// holdUntilReady holds a process, and waits for its first line.
+func holdUntilReady(t testing.TB, cmd *exec.Cmd) {
+	t.Helper()
+	cmd.Stderr = os.Stderr
+	out, err := cmd.StdoutPipe()
+	must(t, err)
+	hold(t, cmd)
+	_, err = bufio.NewReader(out).ReadString('\n')
+	must(t, err)
 }
 
 func writeAt(t testing.TB, path string, at int64, data []byte) {

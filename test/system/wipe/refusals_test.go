@@ -3,7 +3,6 @@
 package wipe_test
 
 import (
-	"bufio"
 	"errors"
 	"os"
 	"os/exec"
@@ -38,12 +37,7 @@ func TestRefusals(t *testing.T) {
 			refused(t, `is mounted at "`+at, d.path)
 		},
 		"mounted in another namespace": func(t *testing.T, d disk) {
-			holder := exec.Command("unshare", "--mount", "sh", "-c", `mount "$0" "$1" && echo && exec sleep 600`, d.part(1), t.TempDir())
-			out, err := holder.StdoutPipe()
-			must(t, err)
-			hold(t, holder)
-			_, err = bufio.NewReader(out).ReadString('\n')
-			must(t, err)
+			holdScript(t, `mount "$1" "$2"`, d.part(1), t.TempDir())
 			refused(t, "in the mount namespace of process", d.path)
 		},
 		"held exclusively": func(t *testing.T, d disk) { holdOpen(t, d.path, os.O_EXCL); refused(t, `("sleep")`, d.path) },
