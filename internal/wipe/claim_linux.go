@@ -15,6 +15,8 @@ type claim struct {
 	// target is the descriptor to write to. A mounted target has none.
 	target *os.File
 	others []*os.File
+	// busy is set if the kernel would not open the target exclusively.
+	busy bool
 	usage
 }
 
@@ -33,16 +35,14 @@ func (t *target) acquire(write bool, out io.Writer) (*claim, error) {
 	c := &claim{target: file}
 	top, mounts := readTopology(), allMounts()
 	names := top.aliases(t)
-	if errors.Is(err, errBusy) {
+	c.busy = errors.Is(err, errBusy)
+	if c.busy {
 		for _, device := range names.devices {
 			c.findHolders(device, mounts)
 		}
 	}
-	busy := c.claimAliases(t, names, mounts)
-	if errors.Is(err, errBusy) {
-		busy = append(busy, "it")
-	}
-	return c.conclude(t, top, names.watchList(), busy, out)
+	c.claimAliases(t, names, mounts)
+	return c.conclude(t, top, names.watchList(), out)
 }
 
 // acquireMounted fails if anything uses the file system that is mounted as own, or the bytes under it.
@@ -51,7 +51,7 @@ func (t *target) acquireMounted(own mount, out io.Writer) (*claim, error) {
 	top, mounts := readTopology(), allMounts()
 	names := top.aliases(t)
 	c.findTenants(own, mounts)
-	busy := c.claimAliases(t, names, mounts)
+	c.claimAliases(t, names, mounts)
 	watched := names.watchList()
 	root, _ := identityAt(own.point)
 	watched.names = append(watched.names, identity{device: root.device})
@@ -60,11 +60,11 @@ func (t *target) acquireMounted(own mount, out io.Writer) (*claim, error) {
 			watched.mounts = append(watched.mounts, m.id)
 		}
 	}
-	return c.conclude(t, top, watched, busy, out)
+	return c.conclude(t, top, watched, out)
 }
 
-// claimAliases opens t's other names exclusively, and returns those that are held already.
-func (c *claim) claimAliases(t *target, names aliases, mounts []mount) (busy []string) {
+// claimAliases opens t's other names exclusively, and adds their holders.
+func (c *claim) claimAliases(t *target, names aliases, mounts []mount) {
 	for _, device := range names.exclusive {
 		if device == t.block {
 			continue
@@ -72,7 +72,7 @@ func (c *claim) claimAliases(t *target, names aliases, mounts []mount) (busy []s
 		file, err := device.open(os.O_RDONLY | os.O_EXCL)
 		switch {
 		case errors.Is(err, unix.EBUSY):
-			busy = append(busy, device.name())
+			c.add("%s leads to the same bytes, and is %v: release it", device.name(), errBusy)
 			for _, related := range append(device.partitions(), device, device.disk()) {
 				c.findHolders(related, mounts)
 			}
@@ -97,7 +97,6 @@ func (c *claim) claimAliases(t *target, names aliases, mounts []mount) (busy []s
 			}
 		}
 	}
-	return busy
 }
 
 func (c *claim) addLoop(loop blockDevice) {
@@ -105,7 +104,7 @@ func (c *claim) addLoop(loop blockDevice) {
 }
 
 // conclude looks for the remaining users, and returns c if there is no user at all.
-func (c *claim) conclude(t *target, top *topology, watched watchList, busy []string, out io.Writer) (*claim, error) {
+func (c *claim) conclude(t *target, top *topology, watched watchList, out io.Writer) (*claim, error) {
 	for _, disk := range top.disks {
 		file, isLoop := top.backing[disk]
 		if !isLoop || file.inode == 0 {
@@ -117,8 +116,8 @@ func (c *claim) conclude(t *target, top *topology, watched watchList, busy []str
 		}
 	}
 	err := c.findUsers(watched)
-	if len(c.holders) == 0 && len(busy) > 0 {
-		c.add("%s is %v by something that this process cannot see: look for a lazily unmounted file system, ZFS, or a storage target", busy[0], errBusy)
+	if len(c.holders) == 0 && c.busy {
+		c.add("%v by something that this process cannot see: look for a lazily unmounted file system, ZFS, or a storage target", errBusy)
 	}
 	if len(c.holders) > 0 {
 		err = fmt.Errorf("%s is in use: %s", t, &c.usage)

@@ -70,10 +70,8 @@ func readLayout(device io.ReaderAt, size int64, mbrSectors []int64, known []exte
 		r.readPartitions(mbrSectors)
 		r.readMD()
 		r.readLVM()
-		if v.kind.outer() {
-			for _, start := range usualStarts() {
-				r.addVolume(volume{extent: extent{v.start + start, v.end}, kind: guess})
-			}
+		for _, e := range usualVolumes(v) {
+			r.addVolume(volume{extent: e, kind: guess})
 		}
 	}
 	return r.layout, r.err

@@ -10,10 +10,11 @@ const (
 	tailSize = 1544 * kib
 	// loneSize holds one label that lies by itself.
 	loneSize = 4 * kib
-	// edgeSize is zeroed at both ends of a disk or partition. At the start it
-	// holds LUKS2's key slots. At the end it holds the tails of forgotten
-	// volumes, which stop short of it: ZFS's by 8 MiB, LVM's by up to one extent.
-	edgeSize = 16 * mib
+	// outerHeadSize is the head of a disk or partition. It holds LUKS2's key slots.
+	outerHeadSize = 16 * mib
+	// outerTailSize is the tail of a disk or partition. It holds the tails of forgotten
+	// volumes, which stop short of the end: ZFS's by up to 10 MiB, LVM's by up to 4.
+	outerTailSize = 12 * mib
 	// shiftSize follows each lone label of a disk or partition. It holds that
 	// label for the volumes that start early and unaligned: a partition at
 	// sector 34, 40 or 63, bcache at 8 KiB, an old logical volume at 192 KiB.
@@ -26,20 +27,36 @@ var loneLabels = []int64{
 	gib, 10 * gib, 100 * gib, 1000 * gib, // BlueStore
 }
 
-// usualStarts returns where tools put a volume by default. md's data offset is
-// a power of two up to 128 MiB. A partition table, md's bitmap and LVM each add 1 MiB.
-func usualStarts() (starts []int64) {
-	for offset := mib; offset <= 128*mib; offset *= 2 {
-		starts = append(starts, offset, offset+mib, offset+2*mib, offset+3*mib)
+// usualVolumes returns where tools put volumes in v by default.
+func usualVolumes(v volume) (found []extent) {
+	if !v.kind.outer() {
+		return nil
 	}
-	return starts
+	// md's data offset is a power of two. A partition table, md's own header and LVM can each add 1 MiB.
+	for offset := mib; offset <= 128*mib; offset *= 2 {
+		for added := range int64(4) {
+			found = append(found, extent{v.start + offset + added*mib, v.end})
+		}
+	}
+	if v.kind == wholeDevice {
+		// ceph-volume gives each OSD on a device an equal share of LVM's extents.
+		const dataStart, lvmExtent = mib, 4 * mib
+		extents := (v.size() - dataStart) / lvmExtent
+		for osds := int64(2); osds <= 4; osds++ {
+			share := extents / osds * lvmExtent
+			for i := range osds {
+				found = append(found, extent{dataStart + i*share, dataStart + (i+1)*share})
+			}
+		}
+	}
+	return found
 }
 
 // signatureAreas returns the places in a volume that can hold a signature.
 func signatureAreas(v volume) []extent {
 	head, tail, lone := headSize, tailSize, loneSize
 	if v.kind.outer() {
-		head, tail, lone = edgeSize, edgeSize, shiftSize
+		head, tail, lone = outerHeadSize, outerTailSize, shiftSize
 	}
 	origin := v.start - v.skipped
 	areas := []extent{{origin, origin + head}, {v.end - tail, v.end}}

@@ -35,8 +35,9 @@ func lvm(t testing.TB, path, command string, args ...string) string {
 func logicalVolumes(t testing.TB, d disk, outer place, count int) (places []place) {
 	outer.with(t, d, func(path string) {
 		lvm(t, path, "vgcreate", "tenant", path)
+		share := (outer.size - mib) / (4 * mib) / int64(count)
 		for range count {
-			lvm(t, path, "lvcreate", "-an", "-Zn", fmt.Sprintf("--extents=%d%%VG", 100/count), "tenant")
+			lvm(t, path, "lvcreate", "-an", "-Zn", fmt.Sprint("--extents=", share), "tenant")
 		}
 		report := lvm(t, path, "pvs", "--segments", "--select=segtype=linear", "--noheadings", "--units=b", "--nosuffix", "-o", "pe_start,pvseg_start,seg_size")
 		for line := range strings.Lines(report) {
@@ -153,7 +154,7 @@ var (
 )
 
 func TestNothingReturnsWithTheLayout(t *testing.T) {
-	const size = 4200 * gib
+	const size = 5200 * gib
 	whole := place{0, size}
 	type layout func(testing.TB, disk) []place
 	table := func(script string) layout {
@@ -183,9 +184,10 @@ func TestNothingReturnsWithTheLayout(t *testing.T) {
 		"MBR after wipefs":                 {table("label: dos\n,300GiB\n,300GiB\n"), wipefs},
 		"one LV":                           {lvmIn(bare, 1), untouched},
 		"one LV, metadata gone":            {lvmIn(bare, 1), tablesGone},
-		"four LVs after wipefs":            {lvmIn(bare, 4), wipefs},
-		"two LVs after pvremove":           {lvmIn(bare, 2), lvmRemoved},
-		"LVs in a partition after wipefs":  {lvmIn(single, 2), wipefs},
+		"three LVs, metadata gone":         {lvmIn(bare, 3), tablesGone},
+		"five LVs after wipefs":            {lvmIn(bare, 5), wipefs},
+		"five LVs after pvremove":          {lvmIn(bare, 5), lvmRemoved},
+		"LVs in a partition after wipefs":  {lvmIn(single, 5), wipefs},
 		"an LV in a partition, both gone":  {lvmIn(single, 1), tablesGone},
 		"md at an odd offset after wipefs": {raid(201 * mib), wipefs},
 		"LVs on md in a partition, gone":   {lvmIn(raidInPartition, 2), tablesGone},
