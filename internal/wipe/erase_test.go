@@ -68,7 +68,7 @@ func TestWipeThatIsCutShortAnywhereIsFinishedByTheNext(t *testing.T) {
 	// A logical partition holds md, which holds LVM. All lie where nothing is
 	// zeroed on a guess, so only the whole chain of tables leads to the label.
 	const perMiB = 2048
-	const first, second, array, label = 40 * perMiB, 42 * perMiB, 21 * perMiB, 9 * perMiB
+	const first, second, array, label = 40 * perMiB, 42 * perMiB, 21 * perMiB, 7 * perMiB
 	text := strings.Replace(oneVolume, "pe_start = 16", fmt.Sprint("pe_start = ", label-4), 1)
 	m := &memory{data: make([]byte, 112*mib)}
 	for _, lba := range []int64{0, first, second, second + 16, second + 8 + array + 8, second + 8 + array + 9, second + 8 + array + label} {
@@ -97,7 +97,7 @@ func TestModes(t *testing.T) {
 		blank bool
 		says  string
 	}{
-		Signatures: {false, "zeroing signatures: 17.5 MiB of 32.5 MiB (53%)"},
+		Signatures: {false, "zeroing signatures: 16.5 MiB of 30.0 MiB (54%)"},
 		Discard:    {true, "MiB still held data after the discard"},
 		Zero:       {true, "zeroing: 40.0 MiB of 40.0 MiB (100%)"},
 	} {

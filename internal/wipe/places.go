@@ -38,8 +38,8 @@ func usualVolumes(v volume) (found []extent) {
 			found = append(found, extent{v.start + offset + added*mib, v.end})
 		}
 	}
-	if v.kind == wholeDevice {
-		// ceph-volume gives each OSD on a device an equal share of LVM's extents.
+	if v.kind == wholeDevice && v.size() >= 5*gib {
+		// ceph-volume takes no smaller device, and gives each OSD an equal share of LVM's extents.
 		const dataStart, lvmExtent = mib, 4 * mib
 		extents := (v.size() - dataStart) / lvmExtent
 		for osds := int64(2); osds <= 4; osds++ {
