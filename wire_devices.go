@@ -12,6 +12,7 @@ import (
 	"bulkhead.dev/bulkhead/controllers/blockdevice"
 	"bulkhead.dev/bulkhead/controllers/claim"
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/tenancy"
 )
 
 func init() {
@@ -27,11 +28,10 @@ func buildBlockDevice(_ context.Context, w *wiring) (runner, error) {
 	if ignored := os.Getenv("CLEANUP_JOB_IMAGE"); ignored != "" {
 		klog.InfoS("CLEANUP_JOB_IMAGE is ignored: wipe Jobs run Bulkhead's own image", "ignored", ignored, "image", image)
 	}
-	storage, err := sharedStorage(w)
-	if err != nil {
+	if err := w.prepareDevices(); err != nil {
 		return nil, err
 	}
-	return blockdevice.New(w.env, storage, blockdevice.JobOptions{
+	return blockdevice.New(w.env, w.storage, w.tenancies, blockdevice.JobOptions{
 		Image:          image,
 		ServiceAccount: strings.TrimSpace(os.Getenv("SERVICE_ACCOUNT")),
 		PullSecrets:    strings.FieldsFunc(os.Getenv("OPENEBS_IO_IMAGE_PULL_SECRETS"), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
@@ -39,27 +39,25 @@ func buildBlockDevice(_ context.Context, w *wiring) (runner, error) {
 }
 
 func buildClaim(_ context.Context, w *wiring) (runner, error) {
-	storage, err := sharedStorage(w)
-	if err != nil {
+	if err := w.prepareDevices(); err != nil {
 		return nil, err
 	}
-	return claim.New(w.env, storage), nil
+	return claim.New(w.env, w.storage, w.tenancies), nil
 }
 
-// sharedStorage returns the one set of caches, which it adds to the runners on first use.
-func sharedStorage(w *wiring) (*informers.Storage, error) {
-	for _, r := range w.runners {
-		if storage, ok := r.(*informers.Storage); ok {
-			return storage, nil
-		}
+// prepareDevices makes the caches and the keeper of tenancies for whichever of the two controllers asks first.
+func (w *wiring) prepareDevices() error {
+	if w.storage != nil {
+		return nil
 	}
 	namespace := strings.TrimSpace(os.Getenv("WATCH_NAMESPACE"))
 	if namespace != "" {
 		if err := validNamespace("WATCH_NAMESPACE", namespace); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	storage := informers.NewStorage(w.env, namespace)
-	w.runners = append(w.runners, storage)
-	return storage, nil
+	w.storage = informers.NewStorage(w.env, namespace)
+	w.tenancies = tenancy.New(w.env, w.storage)
+	w.runners = append(w.runners, w.storage, w.tenancies)
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/ceph"
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/tenancy"
 )
 
 // runner is a controller, or the caches that several share. Run returns when
@@ -37,8 +38,10 @@ type wiring struct {
 	chosen  []string
 	runners []runner
 	// Shared by several controllers, and made when the first one asks.
-	ceph   *ceph.Client
-	drains *informers.Drains
+	ceph      *ceph.Client
+	drains    *informers.Drains
+	storage   *informers.Storage
+	tenancies *tenancy.Keeper
 }
 
 func build(ctx context.Context, env *kube.Env, chosen []string) ([]runner, error) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
@@ -25,6 +26,7 @@ type Storage struct {
 	Claims    *Cache[ndm.Claim]
 	Jobs      *Cache[WipeJob]
 	Pods      *Cache[WipePod]
+	Ledgers   *Cache[disks.Ledger]
 
 	env       *kube.Env
 	factories []factory
@@ -41,19 +43,21 @@ func NewStorage(env *kube.Env, namespace string) *Storage {
 	custom := DynamicFactory(env, Scope{Namespace: namespace})
 	wipes := Factory(env, Scope{Namespace: namespace, Labels: ndm.JobLabel})
 	rivals := Factory(env, Scope{Namespace: namespace, Labels: rivalSelector})
+	ledgers := Factory(env, Scope{Namespace: env.Namespace, Labels: disks.LedgerLabel})
 	s := &Storage{
 		Namespace: namespace,
 		Devices:   Foreign(custom, ndm.Devices, ndm.ReadDevice),
 		Claims:    Foreign(custom, ndm.Claims, ndm.ReadClaim),
 		Jobs:      Trim(wipes.Batch().V1().Jobs().Informer(), TrimWipeJob),
 		Pods:      Trim(wipes.Core().V1().Pods().Informer(), TrimWipePod),
+		Ledgers:   Trim(ledgers.Core().V1().ConfigMaps().Informer(), disks.ReadLedger),
 		env:       env,
-		factories: []factory{custom, wipes, rivals},
+		factories: []factory{custom, wipes, rivals, ledgers},
 		rivals:    Trim(rivals.Core().V1().Pods().Informer(), trimRival),
 	}
 	s.devicesIn = s.Devices.Index("in", func(d *ndm.Device) string { return d.Namespace })
 	s.devicesOf = s.Devices.Index("claim", func(d *ndm.Device) string { return string(d.ClaimUID) })
-	s.devicesOn = s.Devices.Index("released", func(d *ndm.Device) string { return keyIf(d.ClaimState == ndm.Released, d.Host()) })
+	s.devicesOn = s.Devices.Index("host", (*ndm.Device).Host)
 	s.waitingIn = s.Claims.Index("waiting", func(c *ndm.Claim) string { return keyIf(c.Phase != ndm.Bound, c.Namespace) })
 	s.boundTo = s.Claims.Index("bound", func(c *ndm.Claim) string { return keyIf(c.Phase == ndm.Bound, c.Namespace+"/"+c.DeviceName) })
 	s.jobsOf = s.Jobs.Index("device", func(j *WipeJob) string { return j.Namespace + "/" + j.Device })
@@ -92,14 +96,14 @@ func (s *Storage) Run(ctx context.Context) error {
 
 // Wait returns once the caches have filled.
 func (s *Storage) Wait(ctx context.Context) error {
-	return WaitAll(ctx, s.Devices, s.Claims, s.Jobs, s.Pods)
+	return WaitAll(ctx, s.Devices, s.Claims, s.Jobs, s.Pods, s.Ledgers)
 }
 
 // DevicesIn returns the devices of a namespace.
 func (s *Storage) DevicesIn(namespace string) []*ndm.Device { return s.devicesIn(namespace) }
 
-// ReleasedOn returns the released devices of a host.
-func (s *Storage) ReleasedOn(host string) []*ndm.Device { return s.devicesOn(host) }
+// DevicesOn returns the devices of a host, in every namespace.
+func (s *Storage) DevicesOn(host string) []*ndm.Device { return s.devicesOn(host) }
 
 // Referring returns the devices whose claimRef is to a claim.
 func (s *Storage) Referring(claim *ndm.Claim) []*ndm.Device {
@@ -119,6 +123,9 @@ func (s *Storage) WipesOf(namespace, device string) Wipes {
 	return Wipes{Jobs: s.jobsOf(namespace + "/" + device), Pods: s.podsOf(namespace + "/" + device)}
 }
 
+// Wiping names a Job or a pod that may still write to a device, or is empty.
+func (s *Storage) Wiping(namespace, device string) string { return s.WipesOf(namespace, device).Busy() }
+
 // JobsOn returns the cleanup Jobs of a host.
 func (s *Storage) JobsOn(host string) []*WipeJob { return s.jobsOn(host) }
 
@@ -126,8 +133,13 @@ func (s *Storage) JobsOn(host string) []*WipeJob { return s.jobsOn(host) }
 // the wipe record: each step of a wipe waits to see the one before it.
 func DeviceChanged(before, after *ndm.Device) bool {
 	return before == nil || after == nil || ndmObjectChanged(&before.Object, &after.Object) ||
-		before.Legacy != after.Legacy || before.Mode != after.Mode || !maps.Equal(before.Labels, after.Labels) ||
+		before.Legacy != after.Legacy || before.Mode != after.Mode || before.AsIs != after.AsIs || !maps.Equal(before.Labels, after.Labels) ||
 		!reflect.DeepEqual(before.Wipe, after.Wipe)
+}
+
+// LedgerChanged passes a change in any tenancy.
+func LedgerChanged(before, after *disks.Ledger) bool {
+	return before == nil || after == nil || before.Fault != after.Fault || !reflect.DeepEqual(before.Tenancies, after.Tenancies)
 }
 
 // ClaimChanged passes a change in anything that is read of a claim, but the note of a binding.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
 
@@ -35,16 +36,27 @@ func TestDeviceChanged(t *testing.T) {
 	type device = ndm.Device
 	base := func() *device { return &device{Wipe: &ndm.Wipe{Seen: 1}} }
 	checkStorageFilter(t, base, func(d *device) *device { return d }, DeviceChanged, map[string]storageEdit[device]{
-		"resourceVersion": {func(d *device) { d.ResourceVersion = "2" }, false},
-		"spec or status":  {func(d *device) { d.Generation++ }, true},
-		"replaced":        {func(d *device) { d.UID = "other" }, true},
-		"label":           {func(d *device) { d.Labels = map[string]string{ndm.TagLabel: ""} }, true},
-		"finalizer":       {func(d *device) { d.Finalizers = []string{ndm.DeviceFinalizer} }, true},
-		"hands off":       {func(d *device) { d.HandsOff = true }, true},
-		"legacy":          {func(d *device) { d.Legacy = true }, true},
-		"mode":            {func(d *device) { d.Mode = "zero" }, true},
-		"record":          {func(d *device) { d.Wipe.Seen++ }, true},
-		"explanation":     {func(d *device) { d.Waiting = "why" }, true},
+		"resourceVersion":  {func(d *device) { d.ResourceVersion = "2" }, false},
+		"spec or status":   {func(d *device) { d.Generation++ }, true},
+		"replaced":         {func(d *device) { d.UID = "other" }, true},
+		"label":            {func(d *device) { d.Labels = map[string]string{ndm.TagLabel: ""} }, true},
+		"finalizer":        {func(d *device) { d.Finalizers = []string{ndm.DeviceFinalizer} }, true},
+		"hands off":        {func(d *device) { d.HandsOff = true }, true},
+		"legacy":           {func(d *device) { d.Legacy = true }, true},
+		"mode":             {func(d *device) { d.Mode = "zero" }, true},
+		"offered as it is": {func(d *device) { d.AsIs = true }, true},
+		"record":           {func(d *device) { d.Wipe.Seen++ }, true},
+		"explanation":      {func(d *device) { d.Waiting = "why" }, true},
+	})
+}
+
+func TestLedgerChanged(t *testing.T) {
+	type configMap = corev1.ConfigMap
+	base := func() *configMap { return &configMap{Data: map[string]string{"a": `{"version":1}`}} }
+	checkStorageFilter(t, base, disks.ReadLedger, LedgerChanged, map[string]storageEdit[configMap]{
+		"resourceVersion": {func(c *configMap) { c.ResourceVersion = "2" }, false},
+		"a tenancy ends":  {func(c *configMap) { clear(c.Data) }, true},
+		"it is damaged":   {func(c *configMap) { c.Data["b"] = "?" }, true},
 	})
 }
 

@@ -17,8 +17,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/ndm"
+	"bulkhead.dev/bulkhead/internal/tenancy"
 	"bulkhead.dev/bulkhead/workqueue"
 )
 
@@ -32,27 +34,32 @@ const (
 
 // Controller takes devices from Released to Unclaimed.
 type Controller struct {
-	env     *kube.Env
-	storage *informers.Storage
-	options JobOptions
-	queue   *workqueue.Queue[cache.ObjectName]
-	tally   tally
+	env       *kube.Env
+	storage   *informers.Storage
+	tenancies *tenancy.Keeper
+	options   JobOptions
+	queue     *workqueue.Queue[cache.ObjectName]
+	tally     tally
 	// creating makes counting a node's Jobs and adding one a single step.
 	creating sync.Mutex
 }
 
 // New returns a controller that has not started.
-func New(env *kube.Env, storage *informers.Storage, options JobOptions) *Controller {
-	c := &Controller{env: env, storage: storage, options: options}
+func New(env *kube.Env, storage *informers.Storage, tenancies *tenancy.Keeper, options JobOptions) *Controller {
+	c := &Controller{env: env, storage: storage, tenancies: tenancies, options: options}
 	c.queue = workqueue.New("blockdevice", time.Minute, c.sync)
-	storage.Devices.Handle("blockdevice", informers.DeviceChanged, func(d *ndm.Device) { c.enqueue(d.Namespace, d.Name) })
+	storage.Devices.Handle("blockdevice", informers.DeviceChanged, func(d *ndm.Device) {
+		c.enqueue(d.Namespace, d.Name)
+		c.enqueueAll(storage.DevicesOn(d.Host()))
+	})
+	storage.Ledgers.Handle("blockdevice-ledger", informers.LedgerChanged, func(l *disks.Ledger) { c.enqueueAll(storage.DevicesOn(l.Host)) })
 	storage.Claims.Handle("blockdevice-claim", informers.ClaimChanged, func(claim *ndm.Claim) {
 		c.enqueue(claim.Namespace, claim.DeviceName)
 		c.enqueueAll(storage.Referring(claim))
 	})
 	storage.Jobs.Handle("blockdevice-job", informers.WipeJobChanged, func(job *informers.WipeJob) {
 		c.enqueue(job.Namespace, job.Device)
-		c.enqueueAll(storage.ReleasedOn(job.Host))
+		c.enqueueAll(storage.DevicesOn(job.Host))
 	})
 	storage.Pods.Handle("blockdevice-pod", informers.WipePodChanged, func(pod *informers.WipePod) { c.enqueue(pod.Namespace, pod.Device) })
 	env.Settings.Subscribe(func() { c.enqueueAll(storage.Devices.List()) })
@@ -90,6 +97,8 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	}
 	if v.device != nil {
 		v.owner = c.storage.Claims.Get(key.Namespace, v.device.ClaimName)
+		v.node = c.tenancies.Cached(v.device.Host())
+		v.reservedInVain = c.reservedInVain(v.node.Tenancies[string(v.device.UID)])
 	}
 	s := plan(v)
 	c.tally.observe(key, v.device, s)
@@ -104,6 +113,24 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		c.env.Events.Event(v.device.Ref(), corev1.EventTypeWarning, reasonTrouble, kube.Explain(err).Error())
 	}
 	return err
+}
+
+func (c *Controller) reservedInVain(t disks.Tenancy) bool {
+	if t.Reserved == "" {
+		return false
+	}
+	claim := c.storage.Claims.Get(t.Namespace, t.Claim)
+	return claim == nil || claim.UID != t.ClaimUID || claim.Phase == ndm.Bound && claim.DeviceName != t.Device
+}
+
+// confirm asks the server whether a device's wipe is still the one planned, and then calls also.
+func (c *Controller) confirm(ctx context.Context, v view, planned target, also func(*disks.Node) error) error {
+	return c.tenancies.Confirm(ctx, v.device, func(node *disks.Node) error {
+		if live, err := targetOf(v.device, node, v.mode); err != nil || live.digest() != planned.digest() {
+			return v.device.Conflict("other devices of its node have changed")
+		}
+		return also(node)
+	})
 }
 
 func (c *Controller) write(ctx context.Context, patch *ndm.Patch) error {
@@ -121,20 +148,20 @@ func (c *Controller) take(ctx context.Context, v view, s step) error {
 	case note:
 		return c.write(ctx, d.Patch().Wipe(s.record).Waiting(keepIf(d.Waiting, s.why)))
 	case unlock:
-		if err := c.confirmQuiet(ctx, d); err != nil {
+		if err := c.confirmQuiet(ctx, d, d.Namespace, d.Name); err != nil {
 			return err
 		}
 		return c.write(ctx, d.Patch().Wipe(nil).Waiting(keepIf(d.Waiting, s.why)))
 	case create:
 		return c.create(ctx, d, s.target)
 	case start:
-		return c.start(ctx, d, s)
+		return c.start(ctx, v, s)
 	case watchStart:
 		return c.watchStart(ctx, v, s.job)
 	case fail:
 		return c.fail(ctx, d, s.why)
 	case free:
-		return c.free(ctx, d, s)
+		return c.free(ctx, v, s)
 	default:
 		return c.explain(ctx, d, corev1.EventTypeWarning, reasonTrouble, s.why)
 	}
@@ -172,8 +199,18 @@ func (c *Controller) fail(ctx context.Context, d *ndm.Device, reason string) err
 	return nil
 }
 
-func (c *Controller) free(ctx context.Context, d *ndm.Device, s step) error {
-	if err := c.confirmQuiet(ctx, d); err != nil {
+// free tells the ledger first, which would else take the device's new state for a waiver.
+func (c *Controller) free(ctx context.Context, v view, s step) error {
+	d := v.device
+	err := c.confirm(ctx, v, s.target, func(node *disks.Node) error {
+		for _, ended := range node.MarkWiped(d) {
+			if err := c.confirmQuiet(ctx, d, ended.Namespace, ended.Device); err != nil {
+				return err
+			}
+		}
+		return c.confirmQuiet(ctx, d, d.Namespace, d.Name)
+	})
+	if err != nil {
 		return err
 	}
 	if err := c.write(ctx, d.Patch().Wiped(d)); err != nil {

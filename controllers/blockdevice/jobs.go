@@ -2,7 +2,6 @@ package blockdevice
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
@@ -54,21 +54,16 @@ func (c *Controller) end(ctx context.Context, v view, keep *informers.WipeJob) e
 	return nil
 }
 
-// cacheBehind is a conflict, which is retried without a Warning.
-func cacheBehind(d *ndm.Device, why string) error {
-	return apierrors.NewConflict(ndm.Devices.GroupResource(), d.Name, errors.New(why))
-}
-
-// confirmQuiet asks the server, not the caches, whether anything may still write
-// to a device. Jobs come first: one that has finished makes no more pods.
-func (c *Controller) confirmQuiet(ctx context.Context, d *ndm.Device) error {
-	options := metav1.ListOptions{LabelSelector: ndm.JobLabel + "=" + labelOf(d.Name)}
+// confirmQuiet asks the server, not the caches, whether anything may still write to d through
+// the device of that name. Jobs come first: one that has finished makes no more pods.
+func (c *Controller) confirmQuiet(ctx context.Context, d *ndm.Device, namespace, name string) error {
+	options := metav1.ListOptions{LabelSelector: ndm.JobLabel + "=" + labelOf(name)}
 	var live informers.Wipes
 	var err error
-	if live.Jobs, err = c.liveJobs(ctx, d.Namespace, options); err != nil {
+	if live.Jobs, err = c.liveJobs(ctx, namespace, options); err != nil {
 		return err
 	}
-	pods, err := c.env.Core.CoreV1().Pods(d.Namespace).List(ctx, options)
+	pods, err := c.env.Core.CoreV1().Pods(namespace).List(ctx, options)
 	if err != nil {
 		return fmt.Errorf("list the wipe's pods: %w", err)
 	}
@@ -78,7 +73,7 @@ func (c *Controller) confirmQuiet(ctx context.Context, d *ndm.Device) error {
 		}
 	}
 	if busy := live.Busy(); busy != "" {
-		return cacheBehind(d, "the "+busy+" has not ended")
+		return d.Conflict("the " + busy + " has not ended")
 	}
 	return nil
 }
@@ -140,13 +135,10 @@ func (c *Controller) create(ctx context.Context, d *ndm.Device, t target) error 
 // start lets a parked Job make its pod. The Job is there before the device is
 // read, so whoever hands the device on after that must first end the Job, and
 // then this patch fails: even a leader that was paused here wipes no tenant.
-func (c *Controller) start(ctx context.Context, d *ndm.Device, s step) error {
-	live, err := c.storage.LiveDevice(ctx, d.Namespace, d.Name)
-	if err != nil {
+func (c *Controller) start(ctx context.Context, v view, s step) error {
+	d := v.device
+	if err := c.confirm(ctx, v, s.target, func(*disks.Node) error { return nil }); err != nil {
 		return err
-	}
-	if live == nil || live.ResourceVersion != d.ResourceVersion {
-		return cacheBehind(d, "it changed before its wipe began")
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"parallelism":1}}`, s.job.ResourceVersion)
 	if _, err := c.env.Core.BatchV1().Jobs(d.Namespace).Patch(ctx, s.job.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {

@@ -8,12 +8,15 @@ import (
 	"time"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
 
 const (
 	firstRetry = 5 * time.Second
 	lastRetry  = 10 * time.Minute
+	// lookAgain is for a wait that can end with another device's claim or pod, which wakes only that device.
+	lookAgain = 10 * time.Second
 	// maxReason keeps a failure within what an Event can show.
 	maxReason = 700
 )
@@ -22,7 +25,11 @@ const (
 type view struct {
 	// device is nil once it is deleted.
 	device *ndm.Device
-	wipes  informers.Wipes
+	// node is the disks of the device's host.
+	node  *disks.Node
+	wipes informers.Wipes
+	// reservedInVain says that a claim was about to take the device, and no longer is.
+	reservedInVain bool
 	// owner is the claim with the name in the device's claimRef, and bound the Bound claims that name the device.
 	owner *ndm.Claim
 	bound []*ndm.Claim
@@ -91,6 +98,12 @@ func plan(v view) step {
 		return step{why: "The device is Unclaimed but still has a spec.claimRef: remove that, or set status.claimState to Released to have it wiped"}
 	case slices.Contains(d.Finalizers, ndm.DeviceFinalizer):
 		return step{action: unprotect}
+	case v.reservedInVain:
+		// Saying so changes the device, after which no late write can take it, and the reservation ends.
+		return step{why: "A claim began to take the device, and has given up"}
+	}
+	if why := v.node.Occupied(d); why != "" && d.State == ndm.Active {
+		return step{why: "No claim can take the device: " + why, after: lookAgain}
 	}
 	return step{}
 }
@@ -103,7 +116,7 @@ func planRelease(v view) step {
 	if d.State != ndm.Active && (d.State != ndm.Unknown || d.Wipe == nil) {
 		return blocked(v, notActive(d))
 	}
-	t, err := targetOf(d, v.mode)
+	t, err := targetOf(d, v.node, v.mode)
 	if err != nil {
 		return blocked(v, err.Error())
 	}
@@ -136,7 +149,7 @@ func planRelease(v view) step {
 
 // blocked gives the release up for now. Whatever wiped it so far no longer counts.
 func blocked(v view, why string) step {
-	s := step{why: "The device is not wiped: " + why}
+	s := step{why: "The device is not wiped: " + why, after: lookAgain}
 	if v.device.Wipe != nil && v.wipes.Busy() == "" {
 		s.action = unlock
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
 
@@ -18,9 +19,19 @@ func releasedDisk() *ndm.Device {
 	return d
 }
 
+type noUsers struct{}
+
+func (noUsers) BoundTo(string, string) []*ndm.Claim { return nil }
+func (noUsers) Wiping(string, string) string        { return "" }
+
+func nodeOf(devices ...*ndm.Device) *disks.Node {
+	return disks.NewNode(&disks.Ledger{}, devices, noUsers{})
+}
+
 // wiped is a released device whose own Job has just succeeded.
 func wiped() (view, *informers.WipeJob, *informers.WipePod) {
 	v := view{device: releasedDisk(), mode: "signatures", now: time.Unix(1000, 0)}
+	v.node = nodeOf(v.device)
 	v.device.Wipe = plan(v).record
 	job := &informers.WipeJob{ObjectMeta: metav1.ObjectMeta{Name: jobName(v.device, v.device.Wipe), UID: "job"}, Succeeded: true}
 	pod := &informers.WipePod{Job: job.UID, Started: true, Finished: true}
@@ -68,6 +79,9 @@ func TestPlan(t *testing.T) {
 	} {
 		v, job, pod := wiped()
 		c.edit(&v, job, pod)
+		if v.device != nil {
+			v.node = nodeOf(v.device)
+		}
 		if s := plan(v); s.action != c.want || (s.job != nil) != c.keepsJob || !strings.Contains(s.why, c.why) {
 			t.Errorf("%s: action %d, keeps the Job %t, why %q", name, s.action, s.job != nil, s.why)
 		}
@@ -90,7 +104,7 @@ func TestCommandOfADevice(t *testing.T) {
 		want string
 	}{
 		"the setting's mode":  {func(*device) {}, "wipe --device=/dev/sdb --expect-type=block --expect-size=1024 --mode=discard --yes"},
-		"by-id before all":    {func(d *device) { d.ByID, d.ByPath = []string{"/dev/b", "/dev/a"}, []string{"/dev/p"} }, "--device=/dev/a --expect-link=/dev/b --expect-type"},
+		"by-id before all":    {func(d *device) { d.ByID, d.ByPath = []string{"/dev/b", "/dev/a"}, []string{"/dev/p"} }, "--device=/dev/a --expect-link=/dev/b --expect-link=/dev/p --expect-type"},
 		"not LVM's link":      {func(d *device) { d.ByID, d.ByPath = []string{"/dev/disk/by-id/lvm-pv-uuid-1"}, []string{"/dev/p"} }, "--device=/dev/p --expect-type"},
 		"sparse":              {func(d *device) { d.Type, d.Path = ndm.Sparse, "/var/a.img" }, "--device=/var/a.img --expect-type=file"},
 		"mounted":             {func(d *device) { d.MountPoint = "/mnt" }, "--mount-point=/mnt --mode=signatures"},
@@ -104,7 +118,7 @@ func TestCommandOfADevice(t *testing.T) {
 	} {
 		d := releasedDisk()
 		c.edit(d)
-		target, err := targetOf(d, "discard")
+		target, err := targetOf(d, nodeOf(d), "discard")
 		got := strings.Join(podSpec(target, JobOptions{}).Containers[0].Args, " ")
 		if err != nil {
 			got = err.Error()

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/ndm"
 	"bulkhead.dev/bulkhead/internal/wipe"
 )
@@ -17,38 +18,29 @@ import (
 type target struct {
 	host string
 	wipe.Request
+	// slots are further links to expect. They only ever refuse a wipe, so a change of theirs does not begin it again.
+	slots []string
 }
 
 // targetOf says how to find and erase a device, or why that cannot be done safely.
-func targetOf(d *ndm.Device, defaultMode string) (target, error) {
-	t := target{host: d.Host(), Request: wipe.Request{
-		Device: d.Path, Kind: wipe.Block, Size: d.Size, Serial: strings.TrimSpace(d.Serial), MountPoint: d.MountPoint,
+func targetOf(d *ndm.Device, node *disks.Node, defaultMode string) (target, error) {
+	if why := node.InUse(d); why != "" {
+		return target{}, errors.New(why)
+	}
+	proof, err := node.Prove(d)
+	if err != nil {
+		return target{}, err
+	}
+	t := target{host: d.Host(), slots: proof.Slots, Request: wipe.Request{
+		Device: proof.Names[0], Links: proof.Names[1:], Kind: wipe.Block, Size: d.Size, Serial: strings.TrimSpace(d.Serial), MountPoint: d.MountPoint,
 	}}
 	if d.Type == ndm.Sparse {
 		t.Kind = wipe.File
-	} else if links := stableLinks(d); len(links) > 0 {
-		t.Device, t.Links = links[0], links[1:]
 	}
-	var err error
 	if t.Mode, err = modeOf(d, defaultMode); err != nil {
 		return t, err
 	}
 	return t, t.check()
-}
-
-// stableLinks returns the links that outlast a reboot, in an order that does not depend on udev's.
-func stableLinks(d *ndm.Device) []string {
-	for _, links := range [][]string{d.ByID, d.ByPath} {
-		links = slices.DeleteFunc(slices.Clone(links), func(link string) bool {
-			// That link comes from LVM's label, so an interrupted wipe has already removed it.
-			return link == "" || strings.HasPrefix(path.Base(link), "lvm-pv-uuid-")
-		})
-		if len(links) > 0 {
-			slices.Sort(links)
-			return slices.Compact(links)
-		}
-	}
-	return nil
 }
 
 func modeOf(d *ndm.Device, defaultMode string) (wipe.Mode, error) {
@@ -81,7 +73,7 @@ func (t target) check() error {
 	case t.Kind == wipe.File && !path.IsAbs(t.Device):
 		return fmt.Errorf("spec.path must be an absolute path, not %q", t.Device)
 	}
-	for _, name := range append([]string{t.Device}, t.Links...) {
+	for _, name := range slices.Concat([]string{t.Device}, t.Links, t.slots) {
 		if t.Kind == wipe.Block && !strings.HasPrefix(path.Clean(name), "/dev/") {
 			return fmt.Errorf("a block device's path and links must be under /dev, and %q is not", name)
 		}
@@ -92,7 +84,7 @@ func (t target) check() error {
 // args is the command line. Each value shares a word with its flag, so none can pass for one.
 func (t target) args() []string {
 	args := []string{"wipe", "--device=" + t.Device}
-	for _, link := range t.Links {
+	for _, link := range slices.Concat(t.Links, t.slots) {
 		args = append(args, "--expect-link="+link)
 	}
 	args = append(args, "--expect-type="+string(t.Kind), "--expect-size="+strconv.FormatInt(t.Size, 10))
@@ -105,7 +97,11 @@ func (t target) args() []string {
 	return append(args, "--mode="+string(t.Mode), "--yes")
 }
 
-func (t target) digest() string { return digest(append(t.args(), t.host)...) }
+// digest is stored in the record of a wipe.
+func (t target) digest() string {
+	t.slots = nil
+	return digest(append(t.args(), t.host)...)
+}
 
 func (t target) String() string {
 	if t.MountPoint != "" {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
 
@@ -31,7 +32,7 @@ func (c *Controller) bind(ctx context.Context, claim *ndm.Claim) error {
 		return err
 	}
 	if len(held) > 0 {
-		return c.finish(ctx, claim, held[0])
+		return c.resume(ctx, claim, held[0])
 	}
 	device, refused := c.pick(claim, begun)
 	if refused != nil {
@@ -83,9 +84,17 @@ func (c *Controller) pick(claim *ndm.Claim, begun *ndm.Device) (*ndm.Device, *re
 	maps.DeleteFunc(c.picks, func(_ types.UID, p pick) bool {
 		return p.claim == claim.UID || c.storage.Devices.Get(p.device.Namespace, p.device.Name) != p.device
 	})
-	rules, refused := rulesFor(claim,
+	nodes := map[string]*disks.Node{}
+	nodeOf := func(d *ndm.Device) *disks.Node {
+		if nodes[d.Host()] == nil {
+			nodes[d.Host()] = c.tenancies.Cached(d.Host())
+		}
+		return nodes[d.Host()]
+	}
+	rules, refused := rulesFor(claim, nodeOf,
 		rule{"still named by a Bound claim", func(d *ndm.Device) bool { return len(c.storage.BoundTo(d.Namespace, d.Name)) == 0 }},
-		rule{"waiting for a cleanup Job to end", func(d *ndm.Device) bool { return c.storage.WipesOf(d.Namespace, d.Name).Busy() == "" }},
+		rule{"waiting for a cleanup Job to end", func(d *ndm.Device) bool { return c.storage.Wiping(d.Namespace, d.Name) == "" }},
+		rule{"on a disk that may hold another tenant's data (see its annotation bulkhead.dev/waiting)", func(d *ndm.Device) bool { return nodeOf(d).Occupied(d) == "" }},
 		rule{"being given to another claim", func(d *ndm.Device) bool {
 			_, picked := c.picks[d.UID]
 			if picked = picked && d != begun; picked {
@@ -110,7 +119,7 @@ func (c *Controller) pick(claim *ndm.Claim, begun *ndm.Device) (*ndm.Device, *re
 	return device, nil
 }
 
-// take makes the first two writes of a binding, and returns the claim as it then is.
+// take makes the first three writes of a binding, and returns the claim as it then is.
 func (c *Controller) take(ctx context.Context, claim *ndm.Claim, d *ndm.Device) (*ndm.Claim, error) {
 	// This write is made even if it changes nothing: it proves that the claim is still as the cache has it.
 	written, err := claim.Patch().Binding(d.Name).Apply(ctx, c.env.Dynamic)
@@ -118,12 +127,39 @@ func (c *Controller) take(ctx context.Context, claim *ndm.Claim, d *ndm.Device) 
 		return nil, err
 	}
 	claim = ndm.ReadClaim(written)
+	err = c.tenancies.Confirm(ctx, d, func(node *disks.Node) error {
+		if why := node.Occupied(d); why != "" {
+			return d.Conflict(why)
+		}
+		node.Reserve(d, claim)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
 	if _, err := d.Patch().ClaimedBy(claim).Apply(ctx, c.env.Dynamic); err != nil {
 		return nil, err
 	}
 	c.env.Events.Eventf(d.Ref(), corev1.EventTypeNormal, reasonClaimed, "Claimed by %s", claim.Name)
 	c.env.Events.Eventf(claim.Ref(), corev1.EventTypeNormal, reasonClaimed, "Claimed the device %s", d.Name)
 	return claim, nil
+}
+
+// resume finishes a binding that was cut short. NDM or an earlier release may have begun it, with no look at the disk.
+func (c *Controller) resume(ctx context.Context, claim *ndm.Claim, d *ndm.Device) error {
+	var inUse string
+	err := c.tenancies.Confirm(ctx, d, func(node *disks.Node) error {
+		inUse = node.InUse(d)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if inUse != "" {
+		c.queue.AddAfter(cache.MetaObjectToName(claim), explainEvery)
+		return c.explain(ctx, claim, corev1.EventTypeWarning, reasonSelectionFailed, fmt.Sprintf("The claim has taken the device %s, but %s", d.Name, inUse))
+	}
+	return c.finish(ctx, claim, d)
 }
 
 func (c *Controller) finish(ctx context.Context, claim *ndm.Claim, d *ndm.Device) error {

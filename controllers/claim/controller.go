@@ -1,10 +1,11 @@
 // Package claim binds each BlockDeviceClaim to one device, and releases the
 // device when the claim is deleted.
 //
-// A binding is three writes, each at a resourceVersion: the claim gets its
-// finalizer and the name of the device; the device is taken; the claim is Bound.
-// The second lets only one claim have a device. The first tells whoever comes
-// after a crash, or with a stale cache, which device to ask the server about.
+// A binding is four writes, each at a resourceVersion: the claim gets its finalizer
+// and the name of the device; the node's ledger reserves the disk; the device is
+// taken; the claim is Bound. The second lets only one device have a disk, and the
+// third only one claim a device. The first tells whoever comes after a crash, or
+// with a stale cache, which device to ask the server about.
 package claim
 
 import (
@@ -16,11 +17,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/ndm"
+	"bulkhead.dev/bulkhead/internal/tenancy"
 	"bulkhead.dev/bulkhead/workqueue"
 )
 
@@ -39,9 +43,10 @@ const (
 
 // Controller binds and releases claims.
 type Controller struct {
-	env     *kube.Env
-	storage *informers.Storage
-	queue   *workqueue.Queue[cache.ObjectName]
+	env       *kube.Env
+	storage   *informers.Storage
+	tenancies *tenancy.Keeper
+	queue     *workqueue.Queue[cache.ObjectName]
 
 	mu sync.Mutex
 	// picks keeps workers from all reaching for the same smallest device. Safety does not rest on it.
@@ -51,8 +56,8 @@ type Controller struct {
 }
 
 // New returns a controller that has not started.
-func New(env *kube.Env, storage *informers.Storage) *Controller {
-	c := &Controller{env: env, storage: storage, picks: map[types.UID]pick{}, explained: map[cache.ObjectName]time.Time{}}
+func New(env *kube.Env, storage *informers.Storage, tenancies *tenancy.Keeper) *Controller {
+	c := &Controller{env: env, storage: storage, tenancies: tenancies, picks: map[types.UID]pick{}, explained: map[cache.ObjectName]time.Time{}}
 	c.queue = workqueue.New("claim", time.Minute, c.sync)
 	storage.Claims.Handle("claim", informers.ClaimChanged, func(claim *ndm.Claim) {
 		c.queue.Add(cache.MetaObjectToName(claim))
@@ -63,6 +68,15 @@ func New(env *kube.Env, storage *informers.Storage) *Controller {
 	storage.Devices.Handle("claim-device", informers.DeviceChanged, func(d *ndm.Device) {
 		c.enqueueAll(storage.WaitingIn(d.Namespace))
 		c.enqueueAll(storage.BoundTo(d.Namespace, d.Name))
+	})
+	storage.Ledgers.Handle("claim-ledger", informers.LedgerChanged, func(l *disks.Ledger) {
+		namespaces := sets.New[string]()
+		for _, d := range storage.DevicesOn(l.Host) {
+			namespaces.Insert(d.Namespace)
+		}
+		for namespace := range namespaces {
+			c.enqueueAll(storage.WaitingIn(namespace))
+		}
 	})
 	storage.Jobs.Handle("claim-job", informers.WipeJobChanged, func(job *informers.WipeJob) { c.wakeIfUnclaimed(job.Namespace, job.Device) })
 	storage.Pods.Handle("claim-pod", informers.WipePodChanged, func(pod *informers.WipePod) { c.wakeIfUnclaimed(pod.Namespace, pod.Device) })

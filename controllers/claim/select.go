@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
 
@@ -26,7 +27,7 @@ type refusal struct{ reason, message string }
 
 // rulesFor returns a claim's rules, in the order in which they explain a wait best.
 // The rules in situation judge what the device itself does not show.
-func rulesFor(c *ndm.Claim, situation ...rule) ([]rule, *refusal) {
+func rulesFor(c *ndm.Claim, nodeOf func(*ndm.Device) *disks.Node, situation ...rule) ([]rule, *refusal) {
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(c.Selector, &metav1.LabelSelector{}))
 	if err != nil {
 		return nil, &refusal{reasonSelectionFailed, "spec.selector is invalid: " + err.Error()}
@@ -37,6 +38,7 @@ func rulesFor(c *ndm.Claim, situation ...rule) ([]rule, *refusal) {
 		{"on another host than " + c.Host, func(d *ndm.Device) bool { return c.Host == "" || d.Host() == c.Host }},
 		{"outside spec.selector", func(d *ndm.Device) bool { return selector.Matches(labels.Set(d.Labels)) }},
 		{"unreadable", func(d *ndm.Device) bool { return d.Fault == "" }},
+		{"without the label kubernetes.io/hostname", func(d *ndm.Device) bool { return d.Host() != "" }},
 		{"already claimed", func(d *ndm.Device) bool { return d.ClaimState != ndm.Claimed }},
 		{"released and not yet wiped", func(d *ndm.Device) bool { return d.ClaimState != ndm.Released && d.Wipe == nil }},
 		{"not Active", func(d *ndm.Device) bool { return d.State == ndm.Active }},
@@ -54,12 +56,12 @@ func rulesFor(c *ndm.Claim, situation ...rule) ([]rule, *refusal) {
 	if c.DeviceName != "" {
 		return append(rules, situation...), nil
 	}
-	fit, refused := fitRules(c)
+	fit, refused := fitRules(c, nodeOf)
 	return slices.Concat(rules, fit, situation), refused
 }
 
 // fitRules are those that a claim for a device by name skips.
-func fitRules(c *ndm.Claim) ([]rule, *refusal) {
+func fitRules(c *ndm.Claim, nodeOf func(*ndm.Device) *disks.Node) ([]rule, *refusal) {
 	size, err := parseStorage(c.Storage)
 	if err != nil {
 		return nil, &refusal{reasonInvalidCapacity, err.Error()}
@@ -69,13 +71,17 @@ func fitRules(c *ndm.Claim) ([]rule, *refusal) {
 		{"not of the type " + c.Type, func(d *ndm.Device) bool { return allows(c.Type, d.Type) }},
 		{"on another node than " + c.Node, func(d *ndm.Device) bool { return c.Node == "" || d.Node == c.Node }},
 	}
+	blank := func(d *ndm.Device) bool { return d.FSType == "" && d.MountPoint == "" }
+	whole := rule{"holding partitions", func(d *ndm.Device) bool { return !d.Partitioned && !nodeOf(d).HasPartitions(d) }}
 	switch strings.ToLower(strings.TrimSpace(c.VolumeMode)) {
-	case "", "block":
+	case "":
 		// NDM gives a claim without a mode any disk, with whatever is on it.
 		rules = append(rules,
-			rule{"holding a file system (claim one by name, or a mounted one with blockVolumeMode FileSystem)",
-				func(d *ndm.Device) bool { return d.FSType == "" && d.MountPoint == "" }},
-			rule{"holding partitions", func(d *ndm.Device) bool { return !d.Partitioned }})
+			rule{"holding a file system (claim one by name or with blockVolumeMode FileSystem, or annotate it " + ndm.AsIsAnnotation + "=true)",
+				func(d *ndm.Device) bool { return blank(d) || d.AsIs }},
+			whole)
+	case "block":
+		rules = append(rules, rule{"holding a file system (claim one by name, or a mounted one with blockVolumeMode FileSystem)", blank}, whole)
 	case "filesystem":
 		rules = append(rules,
 			rule{"without a mounted file system", func(d *ndm.Device) bool { return d.FSType != "" && d.MountPoint != "" }},

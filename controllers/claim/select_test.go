@@ -5,7 +5,9 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
 
@@ -16,13 +18,18 @@ type (
 
 func freeDisk(name string, size int64) *device {
 	d := &device{Node: "node", Type: "disk", Size: size, State: ndm.Active, ClaimState: ndm.Unclaimed}
-	d.Name, d.Labels = name, map[string]string{"kubernetes.io/hostname": "host"}
+	d.Name, d.UID, d.Labels = name, types.UID(name), map[string]string{"kubernetes.io/hostname": "host"}
 	return d
 }
 
+type noUsers struct{}
+
+func (noUsers) BoundTo(string, string) []*claim { return nil }
+func (noUsers) Wiping(string, string) string    { return "" }
+
 // outcome is the name of the chosen device, or the reason and the message.
 func outcome(c *claim, devices ...*device) string {
-	rules, refused := rulesFor(c)
+	rules, refused := rulesFor(c, func(*device) *disks.Node { return disks.NewNode(&disks.Ledger{}, devices, noUsers{}) })
 	var chosen *device
 	if refused == nil {
 		chosen, refused = choose(c, rules, devices)
@@ -64,6 +71,9 @@ func TestRules(t *testing.T) {
 		"type as typed":      {func(c *claim, _ *device) { c.Type = " Disk" }, took},
 		"other type":         {func(c *claim, _ *device) { c.Type = "lvm" }, "not of the type lvm"},
 		"someone's data":     {func(_ *claim, d *device) { d.FSType = "xfs" }, "holding a file system"},
+		"offered as it is":   {func(_ *claim, d *device) { d.FSType, d.MountPoint, d.AsIs = "xfs", "/mnt", true }, took},
+		"but not as Block":   {func(c *claim, d *device) { c.VolumeMode, d.FSType, d.AsIs = "Block", "xfs", true }, "holding a file system"},
+		"no host":            {func(_ *claim, d *device) { d.Labels = nil }, "without the label kubernetes.io/hostname"},
 		"partitioned":        {func(_ *claim, d *device) { d.Partitioned = true }, "holding partitions"},
 		"Block, but mounted": {func(c *claim, d *device) { c.VolumeMode, d.MountPoint = "Block", "/mnt" }, "holding a file system"},
 		"FileSystem":         {func(c *claim, d *device) { c.VolumeMode, d.FSType, d.MountPoint = "Filesystem ", "xfs", "/mnt" }, took},
@@ -87,6 +97,17 @@ func TestRules(t *testing.T) {
 func TestSmallestFitThenName(t *testing.T) {
 	if got := outcome(&claim{Storage: "2"}, freeDisk("a", 9), freeDisk("c", 3), freeDisk("b", 3), freeDisk("d", 1)); got != "took b" {
 		t.Error(got)
+	}
+}
+
+func TestADiskIsJudgedByItsPartitionsDevices(t *testing.T) {
+	disk, partition := freeDisk("disk", 9), freeDisk("partition", 1)
+	disk.Path, partition.Path = "/dev/nvme0n1", "/dev/nvme0n1p1"
+	for state, want := range map[ndm.State]string{ndm.Active: "1 holding partitions", ndm.Unknown: "1 holding partitions", ndm.Inactive: "took disk"} {
+		partition.State = state
+		if got := outcome(&claim{Storage: "2"}, disk, partition); !strings.Contains(got, want) {
+			t.Errorf("with a partition that is %s: got %q, want %q", state, got, want)
+		}
 	}
 }
 

@@ -2,12 +2,16 @@ package ndm
 
 import (
 	"encoding/json"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"bulkhead.dev/bulkhead/internal/api"
 )
 
 // ClaimState is where a device is in the cycle Unclaimed, Claimed, Released.
@@ -45,6 +49,8 @@ type Device struct {
 	Legacy bool
 	// Mode is the text of ModeAnnotation.
 	Mode string
+	// AsIs is set by AsIsAnnotation.
+	AsIs bool
 
 	State      State
 	ClaimState ClaimState
@@ -61,6 +67,11 @@ func (d *Device) Host() string { return d.Labels[corev1.LabelHostname] }
 // HeldBy tells whether the device is claimed by this very claim, and not by a namesake.
 func (d *Device) HeldBy(claim *Claim) bool {
 	return d != nil && d.ClaimState == Claimed && d.ClaimUID == claim.UID
+}
+
+// Conflict is the error for a decision that rested on an outdated view of the device. It is retried without a Warning.
+func (d *Device) Conflict(why string) error {
+	return apierrors.NewConflict(Devices.GroupResource(), d.Name, errors.New(why))
 }
 
 // RecordVersion is the version of what Bulkhead keeps in annotations.
@@ -124,6 +135,7 @@ func ReadDevice(from *unstructured.Unstructured) *Device {
 		Partitioned: spec.Partitioned == "Yes",
 		Legacy:      annotations[uuidSchemeAnnotation] == "legacy",
 		Mode:        annotations[ModeAnnotation],
+		AsIs:        api.IsTrue(annotations[AsIsAnnotation]),
 		State:       raw.Status.State, ClaimState: raw.Status.ClaimState,
 		ClaimName: spec.ClaimRef.Name, ClaimUID: spec.ClaimRef.UID,
 	}

@@ -36,6 +36,8 @@ const (
 const (
 	// ModeAnnotation on a device overrides the wipe mode of the settings.
 	ModeAnnotation = "bulkhead.dev/wipe-mode"
+	// AsIsAnnotation set to "true" on a device offers it, file system and all, to claims that give no mode.
+	AsIsAnnotation = "bulkhead.dev/offer-as-is"
 	// JobAnnotation marks Bulkhead's Jobs and their pods with the device's whole name.
 	JobAnnotation = "bulkhead.dev/device"
 

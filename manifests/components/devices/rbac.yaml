@@ -16,3 +16,17 @@ metadata: {name: bulkhead-devices, namespace: openebs}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: bulkhead-devices}
 subjects:
   - {kind: ServiceAccount, name: bulkhead, namespace: bulkhead-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: bulkhead-disks, namespace: bulkhead-system}
+rules:
+  # Each node's ledger of tenancies, bulkhead-disks-<node>.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: bulkhead-disks, namespace: bulkhead-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: bulkhead-disks}
+subjects:
+  - {kind: ServiceAccount, name: bulkhead, namespace: bulkhead-system}
