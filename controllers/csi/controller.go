@@ -49,7 +49,7 @@ type Controller struct {
 
 	config                      *informers.Cache[informers.SettingsMap]
 	drivers, defaults, imageSet *informers.Cache[informers.CSIObject]
-	clusters, nodes             *informers.Cache[informers.Presence]
+	clusters, nodes, accounts   *informers.Cache[informers.Presence]
 	volumesOf                   func(driver string) []*informers.CSIVolume
 }
 
@@ -98,7 +98,8 @@ func (c *Controller) watch(wake func()) ([]factory, []informers.Waiter) {
 	config := informers.Factory(c.env, informers.Named(c.source))
 	cluster := informers.Factory(c.env, informers.Scope{})
 	names := metadatainformer.NewSharedInformerFactory(c.env.Metadata, c.env.Resync)
-	factories := []factory{config, cluster, names}
+	localNames := metadatainformer.NewFilteredSharedInformerFactory(c.env.Metadata, c.env.Resync, namespace, nil)
+	factories := []factory{config, cluster, names, localNames}
 	objects := func(t objectType, scope informers.Scope) *informers.Cache[informers.CSIObject] {
 		f := informers.DynamicFactory(c.env, scope)
 		factories = append(factories, f)
@@ -116,10 +117,12 @@ func (c *Controller) watch(wake func()) ([]factory, []informers.Waiter) {
 	c.clusters.Handle("csi-cephcluster", informers.FirstOrLastInNamespace(), func(*informers.Presence) { wake() })
 	c.nodes = informers.Presences(names, corev1.SchemeGroupVersion.WithResource("nodes"))
 	c.nodes.Handle("csi-node", informers.CameOrWent, func(*informers.Presence) { wake() })
+	c.accounts = informers.Presences(localNames, corev1.SchemeGroupVersion.WithResource("serviceaccounts"))
+	c.accounts.Handle("csi-serviceaccount", informers.CameOrWent, func(*informers.Presence) { wake() })
 	volumes := informers.CSIVolumes(cluster)
 	volumes.Handle("csi-volume", informers.CSIVolumeGone, func(*informers.CSIVolume) { wake() })
 	c.volumesOf = volumes.Index("driver", func(v *informers.CSIVolume) string { return v.Driver })
-	return factories, []informers.Waiter{c.drivers, c.defaults, c.imageSet, c.config, c.clusters, c.nodes, volumes}
+	return factories, []informers.Waiter{c.drivers, c.defaults, c.imageSet, c.config, c.clusters, c.nodes, c.accounts, volumes}
 }
 
 func (c *Controller) justMade(name string) bool {
@@ -137,12 +140,16 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	s := &snapshot{
 		namespace:  key.Namespace,
 		settings:   &reading.Values,
+		given:      reading.Given,
 		hasCluster: len(c.clusters.List()) > 0,
 		oneNode:    len(c.nodes.List()) == 1,
 		inUse:      func(driver string) bool { return len(c.volumesOf(driver)) > 0 },
 		drivers:    c.drivers.List(),
 		defaults:   c.defaults.Get(key.Namespace, csispec.OperatorConfigName),
 		imageSet:   c.imageSet.Get(key.Namespace, csispec.ImageSetName),
+	}
+	for _, account := range c.accounts.List() {
+		s.accounts = append(s.accounts, account.Name)
 	}
 	p := decide(s)
 	if len(p.remove) > 0 {

@@ -66,6 +66,9 @@ func contains(live, want any) bool {
 	return live == want
 }
 
+// frames stay when their last field goes: a Driver inherits more without a plugin than with an empty one.
+var frames = []string{"spec", "nodePlugin", "controllerPlugin"}
+
 // dropped returns a merge patch that removes what we applied and no longer
 // want. An apply leaves such a field in place if Rook or Helm once wrote the
 // same value, and a removed key would then stay in effect.
@@ -76,12 +79,13 @@ func dropped(ours fieldSet, want, live fields) fields {
 		if !owns {
 			continue
 		}
-		if _, wanted := want[name]; !wanted && below.covers(value) {
+		liveInner, isObject := value.(fields)
+		stays := isObject && slices.Contains(frames, name)
+		if _, wanted := want[name]; !wanted && !stays && below.covers(value) {
 			patch[name] = nil
 			continue
 		}
 		wantInner, _ := want[name].(fields)
-		liveInner, _ := value.(fields)
 		if inner := dropped(below, wantInner, liveInner); len(inner) > 0 {
 			patch[name] = inner
 		}

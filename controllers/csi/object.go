@@ -2,6 +2,7 @@ package csi
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -76,6 +77,24 @@ func (t objectType) body(content any) fields {
 		utilruntime.Must(unstructured.SetNestedMap(body, inner, t.path...))
 	}
 	return body
+}
+
+// pathTo leads to a field, given by its dotted path below the type's own.
+func (t objectType) pathTo(field string) []string {
+	return slices.Concat(t.path, strings.Split(field, "."))
+}
+
+// lookUp returns a field of a body, or nil.
+func (t objectType) lookUp(body fields, field string) any {
+	value, _, _ := unstructured.NestedFieldNoCopy(body, t.pathTo(field)...)
+	return value
+}
+
+func (o object) liveValue(field string) any {
+	if o.live == nil {
+		return nil
+	}
+	return o.lookUp(o.live.Body, field)
 }
 
 // spec is the live content of a Driver or the OperatorConfig.

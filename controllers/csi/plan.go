@@ -8,6 +8,7 @@ import (
 	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/csispec"
+	"bulkhead.dev/bulkhead/internal/keys"
 	"bulkhead.dev/bulkhead/internal/keys/live"
 )
 
@@ -15,6 +16,8 @@ import (
 type snapshot struct {
 	namespace           string
 	settings            *csispec.Settings
+	given               []string // the keys that are set
+	accounts            []string // the ServiceAccounts in the namespace
 	hasCluster, oneNode bool
 	inUse               func(driver string) bool
 	drivers             []*informers.CSIObject
@@ -28,16 +31,19 @@ func (s *snapshot) shared() (imageSet, defaults object) {
 
 // plan says which objects should follow the keys, and which should go.
 type plan struct {
-	imageSet, defaults bool
-	drivers            []driver
-	remove             []object
-	warnings           []live.Warning
+	imageSet         bool
+	defaults         *target // nil if it is not written
+	drivers          []target
+	remove, handBack []object
+	warnings         []live.Warning
 }
 
-type driver struct {
+// target is a Driver or the OperatorConfig, with what is to be applied to it.
+type target struct {
 	object
-	flavor csispec.Kind
-	want   csispec.Spec
+	flavor   csispec.Kind // empty for the OperatorConfig
+	followed csispec.Followed
+	want     csispec.Spec
 }
 
 func decide(s *snapshot) plan {
@@ -48,13 +54,17 @@ func decide(s *snapshot) plan {
 		kind, _ := csispec.KindOf(o.name)
 		named := s.hasCluster && o.name == s.settings.DriverName(kind, s.namespace)
 		switch {
-		case named && s.settings.Enabled(kind):
+		case named && s.wants(o, kind):
 			anyWanted = true
+			if o.live == nil && !s.creates(kind) {
+				continue
+			}
 		case o.live == nil || o.terminating():
 			continue
 		case !o.managed():
-			if named {
-				p.claim(o) // its key is off, in vain
+			// Its key is off, in vain, or it stands in for the Driver that the keys name.
+			if named || s.hasCluster && !s.creates(kind) {
+				p.claim(o)
 			}
 			continue
 		case !o.removable() && !named:
@@ -67,7 +77,9 @@ func decide(s *snapshot) plan {
 			continue
 		}
 		if p.claim(o) {
-			p.drivers = append(p.drivers, driver{o, kind, s.settings.Driver(kind, s.oneNode, o.spec())})
+			d := p.aim(s, o, kind, s.settings.Driver(kind, s.oneNode, o.spec()))
+			p.chooseAccounts(s, &d)
+			p.drivers = append(p.drivers, d)
 		}
 	}
 
@@ -85,8 +97,25 @@ func decide(s *snapshot) plan {
 		return o.managed() && p.claim(o)
 	}
 	imageSet, defaults := s.shared()
-	p.defaults, p.imageSet = follows(defaults), follows(imageSet)
+	if follows(defaults) {
+		p.defaults = new(p.aim(s, defaults, "", s.settings.Defaults(s.oneNode)))
+	}
+	p.imageSet = follows(imageSet)
+	p.handBack = slices.DeleteFunc(append(s.candidates(), defaults, imageSet), func(o object) bool {
+		return o.managed() || !o.hasOurFields()
+	})
 	return p
+}
+
+// aim narrows a whole spec to the keys that o follows.
+func (p *plan) aim(s *snapshot, o object, kind csispec.Kind, whole csispec.Spec) target {
+	_, defaults := s.shared()
+	followed := s.followed(o)
+	want, notes := followed.Narrow(whole, kind, csispec.Inputs{Driver: o.spec(), Defaults: defaults.spec()})
+	for _, note := range notes {
+		p.warn(o, string(keys.Ineffective), "%s", note)
+	}
+	return target{o, kind, followed, want}
 }
 
 // candidates are the Drivers that the keys name, and those of the same kinds that exist.
@@ -122,6 +151,11 @@ func (p *plan) claim(o object) bool {
 	if o.live != nil && !o.managed() {
 		p.warn(o, "NotManaged", "left alone, so the keys of %s do not reach it; to hand it over: kubectl -n %s annotate --overwrite %s %s %s=true",
 			configName, o.namespace, o.resource.GroupResource(), o.name, api.ManageAnnotation)
+		return false
+	}
+	if _, readable := o.remembered(); !readable {
+		p.warn(o, "NotManaged", "left alone: this release cannot read its annotation %s; upgrade Bulkhead, or set it to %q",
+			keysAnnotation, keysVersion)
 		return false
 	}
 	return !o.terminating()

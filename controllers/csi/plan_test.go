@@ -20,9 +20,13 @@ var shorten = strings.NewReplacer(csispec.ImageSetName, "images", csispec.Operat
 func world(words string) *snapshot {
 	used, given := map[string]bool{}, map[string]string{}
 	s := &snapshot{namespace: "ns", inUse: func(driver string) bool { return used[driver] }}
+	for _, kind := range csispec.Kinds {
+		s.accounts = append(s.accounts, string(kind)+"-nodeplugin-sa", string(kind)+"-ctrlplugin-sa")
+	}
 	for word := range strings.FieldsSeq(words) {
 		if name, value, isKey := strings.Cut(word, "="); isKey {
 			given[name] = value
+			s.given = append(s.given, name)
 			continue
 		}
 		traits, o := strings.Split(word, ":"), &informers.CSIObject{}
@@ -57,7 +61,7 @@ func summary(p plan) string {
 	if p.imageSet {
 		words = append(words, "+images")
 	}
-	if p.defaults {
+	if p.defaults != nil {
 		words = append(words, "+defaults")
 	}
 	for _, d := range p.drivers {
@@ -80,9 +84,8 @@ func TestDecide(t *testing.T) {
 		"cluster rbd:ours:going" + shared:   "+images +defaults +cephfs",
 		"cluster nfs:ours" + shared:         "+images +defaults +cephfs +rbd -nfs",
 		"cluster nfs:ours:used" + shared:    "+images +defaults +cephfs +nfs +rbd DriverInUse:nfs",
-		"cluster nfs:handed" + shared:       "+images +defaults +cephfs +rbd -nfs",
-		"cluster nfs:handed:used" + shared:  "+images +defaults +cephfs +nfs +rbd DriverInUse:nfs",
-		"cluster nfs" + shared:              "+images +defaults +cephfs +rbd NotManaged:nfs",
+		"cluster nfs:handed" + shared:       "+images +defaults +nfs",
+		"cluster nfs" + shared:              "+images +defaults NotManaged:nfs",
 		"cluster rbd cephfs":                "NotManaged:cephfs NotManaged:rbd",
 		"cluster images defaults":           "+cephfs +rbd NotManaged:defaults NotManaged:images",
 		"rbd:ours" + shared:                 "-rbd -defaults -images",
@@ -91,6 +94,13 @@ func TestDecide(t *testing.T) {
 		"rbd:used" + shared:                 "+images +defaults",
 		"nvmeof:used" + shared:              "+images +defaults",
 		"nvmeof" + shared:                   "-defaults -images",
+
+		"cluster ROOK_CSI_ENABLE_NFS=false rbd:ours nfs:handed" + shared: "+images +defaults +rbd -nfs",
+		"cluster ROOK_CSI_ENABLE_NFS=false nfs:handed:used" + shared:     "+images +defaults +nfs DriverInUse:nfs",
+		"cluster ROOK_CSI_DISABLE_DRIVER=true nfs:handed":                "-nfs",
+		"cluster ROOK_CSI_ENABLE_RBD=true nfs":                           "+images +defaults +rbd NotManaged:nfs",
+		"cluster ROOK_CSI_ENABLE_RBD=true x.rbd":                         "NotManaged:x.rbd",
+		"cluster ROOK_CSI_ENABLE_RBD=true x.rbd:handed":                  "+images +defaults +x.rbd",
 
 		"cluster CSI_DRIVER_NAME_PREFIX=x rbd:ours cephfs:handed" + shared: "+images +defaults +cephfs +x.cephfs +x.rbd -rbd",
 	} {

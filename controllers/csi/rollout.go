@@ -27,6 +27,11 @@ func (c *Controller) carryOut(ctx context.Context, s *snapshot, p plan) error {
 	for i := range p.drivers {
 		d := &p.drivers[i]
 		before[i] = inputs(d.object, defaults, imageSet)
+		if patch := d.hiddenDefaults(defaults); len(patch) > 0 {
+			if err := c.patch(ctx, &d.object, patch); err != nil {
+				return err
+			}
+		}
 		if d.live != nil && !before[i].OnDelete() && (csispec.Inputs{Driver: d.want}).OnDelete() {
 			strategy := fields{"updateStrategy": fields{"type": appsv1.OnDeleteDaemonSetStrategyType}}
 			if err := c.patch(ctx, &d.object, fields{"spec": fields{"nodePlugin": strategy}}); err != nil {
@@ -40,8 +45,8 @@ func (c *Controller) carryOut(ctx context.Context, s *snapshot, p plan) error {
 			return err
 		}
 	}
-	if p.defaults {
-		if _, err := c.apply(ctx, &defaults, s.settings.Defaults(s.oneNode), nil); err != nil {
+	if p.defaults != nil {
+		if _, err := c.apply(ctx, &defaults, p.defaults.want, p.defaults.marks()); err != nil {
 			return err
 		}
 	}
@@ -49,6 +54,9 @@ func (c *Controller) carryOut(ctx context.Context, s *snapshot, p plan) error {
 	var failures []error
 	for i, d := range p.drivers {
 		failures = append(failures, c.applyDriver(ctx, d, before[i], defaults, imageSet))
+	}
+	for _, o := range p.handBack {
+		failures = append(failures, c.handBack(ctx, &o))
 	}
 	// Drivers come first in the list, so none is left without its image set.
 	for _, o := range p.remove {
@@ -64,10 +72,15 @@ func inputs(driver, defaults, imageSet object) csispec.Inputs {
 		NodeImages: cmp.Or(driver.annotation(nodeImagesAnnotation), digest(csispec.NodeImages(imageSet.images())))}
 }
 
-func (c *Controller) applyDriver(ctx context.Context, d driver, before csispec.Inputs, defaults, imageSet object) error {
+func (c *Controller) applyDriver(ctx context.Context, d target, before csispec.Inputs, defaults, imageSet object) error {
 	images, isNew := imageSet.images(), d.live == nil
-	wrote, err := c.apply(ctx, &d.object, d.want,
-		map[string]string{imagesAnnotation: digest(images), nodeImagesAnnotation: digest(csispec.NodeImages(images))})
+	marks := d.marks()
+	marks[imagesAnnotation] = digest(images)
+	marks[nodeImagesAnnotation] = digest(csispec.NodeImages(images))
+	if d.choosesAccounts() {
+		marks[accountsAnnotation] = accountsVersion
+	}
+	wrote, err := c.apply(ctx, &d.object, d.want, marks)
 	if err != nil {
 		return err
 	}

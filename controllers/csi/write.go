@@ -53,6 +53,12 @@ func (c *Controller) client(o *object) dynamic.ResourceInterface {
 // apply brings o in step with content, and o.live up to date. Every write
 // carries the resourceVersion at which the object was seen to be ours.
 func (c *Controller) apply(ctx context.Context, o *object, content any, annotations map[string]string) (wrote bool, err error) {
+	if o.hasOurFields() && o.annotation(appliedAnnotation) == "" && !o.live.Created() {
+		// Someone has replaced the annotations, so this is a new handover.
+		if err := c.handBack(ctx, o); err != nil {
+			return false, err
+		}
+	}
 	body := o.body(content)
 	marks := map[string]string{appliedAnnotation: digest(body)}
 	maps.Copy(marks, annotations)
@@ -108,7 +114,7 @@ func hasAll(have, want map[string]string) bool {
 }
 
 func (c *Controller) patch(ctx context.Context, o *object, patch fields) error {
-	patch["metadata"] = fields{"resourceVersion": o.live.ResourceVersion}
+	utilruntime.Must(unstructured.SetNestedField(patch, o.live.ResourceVersion, "metadata", "resourceVersion"))
 	text, err := json.Marshal(patch)
 	utilruntime.Must(err) // it came from JSON
 	result, err := c.client(o).Patch(ctx, o.name, types.MergePatchType, text, metav1.PatchOptions{FieldManager: fieldManager})

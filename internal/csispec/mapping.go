@@ -21,6 +21,8 @@ const (
 	kmsConfigName     = "rook-ceph-csi-kms-config"
 	defaultKubeletDir = "/var/lib/kubelet"
 	kernelClient      = "kernel"
+	defaultReplicas   = 2
+	noSnapshots       = "none"
 )
 
 // Enabled tells whether the keys ask for a driver.
@@ -61,7 +63,7 @@ func (s *Settings) Defaults(oneNode bool) Spec {
 		ControllerPlugin: ControllerPlugin{
 			Pod:         Pod{ImagePullPolicy: s.PullPolicy}.placed(s.Provisioner),
 			HostNetwork: new(s.HostNetwork),
-			Replicas:    cmp.Or(s.Replicas, 2),
+			Replicas:    cmp.Or(s.Replicas, defaultReplicas),
 		},
 	}
 	if oneNode && s.Replicas == 0 {
@@ -122,7 +124,7 @@ func (pod Pod) placed(p Placement) Pod {
 func snapshotPolicy(enabled bool, current string) string {
 	switch {
 	case !enabled:
-		return "none"
+		return noSnapshots
 	case current == "volumeGroupSnapshot":
 		return current
 	}

@@ -77,6 +77,7 @@ func (in Inputs) nodeTemplate(kind Kind) nodeTemplate {
 
 // inherit fills a Driver's unset fields from the defaults.
 func (pod Pod) inherit(shared Pod) Pod {
+	pod.ServiceAccountName = cmp.Or(pod.ServiceAccountName, shared.ServiceAccountName)
 	pod.PriorityClassName = cmp.Or(pod.PriorityClassName, shared.PriorityClassName)
 	pod.ImagePullPolicy = cmp.Or(pod.ImagePullPolicy, shared.ImagePullPolicy, corev1.PullIfNotPresent)
 	pod.Affinity = cmp.Or(pod.Affinity, shared.Affinity)

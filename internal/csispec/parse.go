@@ -126,9 +126,6 @@ func resources(containers []container) keys.Type[Resources] {
 		Resource corev1.ResourceRequirements `json:"resource"`
 	}
 	return keys.Convert(keys.YAML[[]entry]("a YAML list of name and resource"), func(entries []entry) (Resources, error) {
-		if len(entries) == 0 {
-			return nil, nil
-		}
 		byField := Resources{}
 		for _, e := range entries {
 			i := slices.IndexFunc(containers, func(c container) bool { return strings.Contains(strings.ToLower(e.Name), c.word) })
@@ -144,6 +141,9 @@ func resources(containers []container) keys.Type[Resources] {
 			if len(e.Resource.Requests)+len(e.Resource.Limits) > 0 {
 				byField[containers[i].field] = e.Resource
 			}
+		}
+		if len(byField) == 0 {
+			return nil, nil
 		}
 		return byField, nil
 	})

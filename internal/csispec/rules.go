@@ -10,29 +10,19 @@ import (
 	"bulkhead.dev/bulkhead/internal/keys"
 )
 
-// The keys that depend on one another.
-const (
-	leaseDurationKey = "CSI_LEADER_ELECTION_LEASE_DURATION"
-	renewDeadlineKey = "CSI_LEADER_ELECTION_RENEW_DEADLINE"
-	retryPeriodKey   = "CSI_LEADER_ELECTION_RETRY_PERIOD"
-	topologyKey      = "CSI_ENABLE_TOPOLOGY"
-	domainLabelsKey  = "CSI_TOPOLOGY_DOMAIN_LABELS"
-)
-
-func strategyKey(kind Kind) string       { return "CSI_" + kind.word() + "_PLUGIN_UPDATE_STRATEGY" }
-func maxUnavailableKey(kind Kind) string { return strategyKey(kind) + "_MAX_UNAVAILABLE" }
-func volumeKey(kind Kind) string         { return "CSI_" + kind.word() + "_PLUGIN_VOLUME" }
-func mountKey(kind Kind) string          { return volumeKey(kind) + "_MOUNT" }
-
 // leaderElectionRule is client-go's: a sidecar that is given other times exits at once.
 func leaderElectionRule() keys.Rule[Settings] {
 	return keys.Rule[Settings]{Keys: []string{leaseDurationKey, renewDeadlineKey, retryPeriodKey}, Check: func(s *Settings) error {
-		if s.LeaseDuration <= s.RenewDeadline || 5*s.RenewDeadline <= 6*s.RetryPeriod {
-			return fmt.Errorf("expected lease duration (%ds) > renew deadline (%ds) > 1.2 times the retry period (%ds)",
-				s.LeaseDuration, s.RenewDeadline, s.RetryPeriod)
-		}
-		return nil
+		return LeaderElection{s.LeaseDuration, s.RenewDeadline, s.RetryPeriod}.check()
 	}}
+}
+
+func (e LeaderElection) check() error {
+	if e.LeaseDuration <= e.RenewDeadline || 5*e.RenewDeadline <= 6*e.RetryPeriod {
+		return fmt.Errorf("expected lease duration (%ds) > renew deadline (%ds) > 1.2 times the retry period (%ds)",
+			e.LeaseDuration, e.RenewDeadline, e.RetryPeriod)
+	}
+	return nil
 }
 
 // builtInVolumes are those that ceph-csi-operator gives every node plugin.
@@ -45,13 +35,17 @@ func mountRule(kind Kind) keys.Rule[Settings] {
 	return keys.Rule[Settings]{Keys: []string{volumeKey(kind), mountKey(kind)}, Check: func(s *Settings) error {
 		driver := s.driver(kind)
 		for _, mount := range driver.Mounts {
-			declared := slices.ContainsFunc(driver.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
-			if !declared && !slices.Contains(builtInVolumes, mount.Name) {
+			if !hasVolume(driver.Volumes, mount) {
 				return fmt.Errorf("expected a volume named %q in %s", mount.Name, volumeKey(kind))
 			}
 		}
 		return nil
 	}}
+}
+
+func hasVolume(volumes []corev1.Volume, mount corev1.VolumeMount) bool {
+	declared := slices.ContainsFunc(volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
+	return declared || slices.Contains(builtInVolumes, mount.Name)
 }
 
 // idleKeys finds the good values that another key leaves without effect.

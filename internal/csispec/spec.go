@@ -23,8 +23,8 @@ type Spec struct {
 	DeployCSIAddons    *bool                        `json:"deployCsiAddons,omitempty"`
 	CephFSClientType   string                       `json:"cephFsClientType,omitempty"`
 	KernelMountOptions map[string]string            `json:"kernelMountOptions,omitempty"`
-	NodePlugin         NodePlugin                   `json:"nodePlugin"`
-	ControllerPlugin   ControllerPlugin             `json:"controllerPlugin"`
+	NodePlugin         NodePlugin                   `json:"nodePlugin,omitzero"`
+	ControllerPlugin   ControllerPlugin             `json:"controllerPlugin,omitzero"`
 	// Liveness is only read: it tells that the pods have that sidecar.
 	Liveness *struct{} `json:"liveness,omitempty"`
 }
@@ -50,9 +50,10 @@ type LeaderElection struct {
 
 // Pod is what the two plugins have in common.
 type Pod struct {
-	PriorityClassName string            `json:"priorityClassName,omitempty"`
-	Labels            map[string]string `json:"labels,omitempty"`
-	Affinity          *corev1.Affinity  `json:"affinity,omitempty"`
+	ServiceAccountName string            `json:"serviceAccountName,omitempty"`
+	PriorityClassName  string            `json:"priorityClassName,omitempty"`
+	Labels             map[string]string `json:"labels,omitempty"`
+	Affinity           *corev1.Affinity  `json:"affinity,omitempty"`
 	// An empty list is written: it overrides the defaults' list.
 	Tolerations     []corev1.Toleration `json:"tolerations,omitzero"`
 	ImagePullPolicy corev1.PullPolicy   `json:"imagePullPolicy,omitempty"`

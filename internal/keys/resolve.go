@@ -119,6 +119,15 @@ func (l Layers) lookup(name string) (string, bool) {
 	return text, found
 }
 
+// Names lists, in order, the keys whose text is not blank.
+func (l Layers) Names() []string {
+	all := map[string]string{}
+	maps.Copy(all, l.Environment)
+	maps.Copy(all, l.ConfigMap)
+	maps.DeleteFunc(all, func(_, text string) bool { return strings.TrimSpace(text) == "" })
+	return slices.Sorted(maps.Keys(all))
+}
+
 func restore(layer, from map[string]string, names []string) {
 	for _, name := range names {
 		delete(layer, name)

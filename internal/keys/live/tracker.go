@@ -59,6 +59,8 @@ func NewTracker[S any](env *kube.Env, table keys.Table[S], source cache.ObjectNa
 // Reading is the settings as of one version of the ConfigMap.
 type Reading[S any] struct {
 	Values S
+	// Given names the keys that have a good value of their own, and not the default.
+	Given []string
 	// Changed is true of the first reading, and of each whose values differ from the last.
 	Changed  bool
 	Warnings []Warning
@@ -83,7 +85,10 @@ func (t *Tracker[S]) Read(ctx context.Context, configMap *informers.SettingsMap)
 		klog.FromContext(ctx).Info("Settings changed", "configMap", t.source, "diff", diff)
 	}
 	t.state.good, t.values = result.Good, result.Values
-	return Reading[S]{Values: result.Values, Changed: first || diff != "", Warnings: warnings(about, result.Problems)}, nil
+	return Reading[S]{
+		Values: result.Values, Given: result.Good.Names(),
+		Changed: first || diff != "", Warnings: warnings(about, result.Problems),
+	}, nil
 }
 
 func warnings(about *corev1.ObjectReference, problems []keys.Problem) []Warning {

@@ -37,6 +37,10 @@ rules:
   - apiGroups: [csi.ceph.io]
     resources: [drivers]
     verbs: [list, watch, create, patch, delete]
+  # Their names tell which accounts the plugins can run under.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [list, watch]
 ---
 # With --rook-namespace, change the namespace here too.
 apiVersion: rbac.authorization.k8s.io/v1

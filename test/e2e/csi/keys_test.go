@@ -89,10 +89,15 @@ func driverEffects(kind string) []effect {
 var switches = []string{"ROOK_CSI_ENABLE_RBD", "ROOK_CSI_ENABLE_CEPHFS", "ROOK_CSI_ENABLE_NFS",
 	"ROOK_CSI_DISABLE_DRIVER", "CSI_DRIVER_NAME_PREFIX", "CSI_ENABLE_TOPOLOGY"}
 
-// Each round sets a few keys. Their fields must appear, and those of all other
-// keys must not: so a key reaches no other's field, and reverts when it is removed.
 func TestEveryKeySetsItsFieldAndReverts(t *testing.T) {
 	t.Parallel()
+	running(t, nil, "ROOK_CSI_ENABLE_NFS=true").triesEveryKey()
+}
+
+// Each round sets a few keys. Their fields must appear, and those of all other
+// keys must not: so a key reaches no other's field, and reverts when it is removed.
+func (s *site) triesEveryKey() {
+	t := s.t
 	const rounds = 9
 	effects := slices.Concat(sharedEffects(), driverEffects(rbd), driverEffects(cephfs), driverEffects(nfs))
 	roundOf := map[string]int{}
@@ -107,7 +112,6 @@ func TestEveryKeySetsItsFieldAndReverts(t *testing.T) {
 		}
 	}
 
-	s := running(t, nil, "ROOK_CSI_ENABLE_NFS=true")
 	for round := range rounds + 1 { // the last sets nothing
 		keys := data{}
 		for _, e := range effects {

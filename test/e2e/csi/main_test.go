@@ -27,6 +27,7 @@ import (
 
 const (
 	configName = "rook-ceph-operator-config"
+	stateName  = "bulkhead-csi-state"
 	syncLine   = "Syncing the CSI objects"
 	// quietTime is how long a test watches for something that must not happen.
 	quietTime = 700 * time.Millisecond
@@ -89,8 +90,34 @@ type site struct {
 	controller *lab.Controller
 }
 
-// newSite grants in a new namespace what the component grants in rook-ceph and bulkhead-system.
+// newSite has the ServiceAccounts of Rook's manifests.
 func newSite(t lab.TB) *site {
+	t.Helper()
+	s := bareSite(t)
+	for _, kind := range []string{rbd, cephfs, nfs} {
+		s.addAccounts("ceph-csi-" + kind)
+	}
+	return s
+}
+
+// addAccounts makes the ServiceAccounts of one driver's two plugins.
+func (s *site) addAccounts(stem string) (remove func()) {
+	s.t.Helper()
+	accounts := cluster.Core.CoreV1().ServiceAccounts(s.namespace)
+	names := []string{stem + "-nodeplugin-sa", stem + "-ctrlplugin-sa"}
+	for _, name := range names {
+		_, err := accounts.Create(s.t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+		s.must(err)
+	}
+	return func() {
+		for _, name := range names {
+			s.must(accounts.Delete(s.t.Context(), name, metav1.DeleteOptions{}))
+		}
+	}
+}
+
+// bareSite grants in a new namespace what the component grants in rook-ceph and bulkhead-system.
+func bareSite(t lab.TB) *site {
 	t.Helper()
 	s := &site{t: t, namespace: cluster.Namespace(t, "rook")}
 	rbac := cluster.Core.RbacV1()
@@ -183,6 +210,12 @@ func (s *site) addCluster(name string) (remove func()) {
 	return remove
 }
 
+func (s *site) addNode(name string) {
+	s.t.Helper()
+	cluster.AddNode(s.t, name, nil)
+	s.t.Cleanup(func() { s.must(cluster.Core.CoreV1().Nodes().Delete(context.Background(), name, metav1.DeleteOptions{})) })
+}
+
 func (s *site) addVolume(driver string) (remove func()) {
 	s.t.Helper()
 	name := s.name(driver)
@@ -211,7 +244,7 @@ func (s *site) client(object string) (dynamic.ResourceInterface, []string) {
 	switch object {
 	case defaults:
 		resource, root = operatorConfigs, []string{"spec", "driverSpecDefaults"}
-	case images, configName:
+	case images, configName, stateName:
 		resource, root = corev1.SchemeGroupVersion.WithResource("configmaps"), []string{"data"}
 	}
 	return cluster.Dynamic.Resource(resource).Namespace(s.namespace), root

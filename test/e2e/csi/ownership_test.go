@@ -27,7 +27,8 @@ func TestSomeoneElsesDriverIsLeftAloneUntilItIsHandedOver(t *testing.T) {
 	s.only(rbd) // new defaults would reach its pods
 
 	s.patch(rbd, handOver)
-	s.has(rbd, "grpcTimeout", "150")
+	s.told(rbd, "Normal Updated")
+	s.has(rbd, "grpcTimeout", "30")
 	s.has(rbd, "enableFencing", "true")
 	// Its maker wrote the same value, and a bare apply would leave that in place.
 	s.set(nil)

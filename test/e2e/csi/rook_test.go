@@ -40,7 +40,7 @@ func rookConfig(t *testing.T) (data, string) {
 func (s *site) accountsFor(keys data) (reported []string) {
 	s.t.Helper()
 	s.settle()
-	state, err := cluster.Core.CoreV1().ConfigMaps(s.namespace).Get(s.t.Context(), "bulkhead-csi-state", metav1.GetOptions{})
+	state, err := cluster.Core.CoreV1().ConfigMaps(s.namespace).Get(s.t.Context(), stateName, metav1.GetOptions{})
 	s.must(err)
 	for name := range keys {
 		_, inForce := state.Data["configmap."+name]

@@ -41,9 +41,9 @@ func TestWhatDoesNotWakeTheController(t *testing.T) {
 
 func TestOneNodeGetsOneProvisioner(t *testing.T) {
 	s := running(t, nil)
-	cluster.AddNode(t, "first", nil)
+	s.addNode("first")
 	s.has(rbd, "controllerPlugin.replicas", "1")
-	cluster.AddNode(t, "second", nil)
+	s.addNode("second")
 	s.has(rbd, "controllerPlugin.replicas", "2")
 }
 
