@@ -103,7 +103,6 @@ func (s *site) contents() contents {
 	}
 	all := contents{}
 	for _, item := range list.Items {
-		delete(item.Object, "status")
 		all[item.GetName()] = item.Object
 		delete(item.Object, "metadata")
 	}
@@ -126,6 +125,16 @@ func (s *site) expect(c contents, path, value string, objects ...string) {
 // rests checks what the objects hold once the controller has nothing more to do.
 func (s *site) rests(want contents) {
 	s.t.Helper()
+	// Quiet alone could be a slow sync. Once a second has begun, the first has ended.
+	for range 2 {
+		count := s.syncs()
+		keys, _, _ := unstructured.NestedStringMap(s.view(configName).objects[configName], "data")
+		edited := data{}
+		maps.Copy(edited, keys)
+		edited["ROOK_UNRELATED"] = fmt.Sprint(count)
+		s.set(edited)
+		s.waitSyncs(count + 1)
+	}
 	s.settle()
 	if diff := cmp.Diff(strings.Split(s.yaml(want), "\n"), strings.Split(s.yaml(s.contents()), "\n")); diff != "" {
 		s.t.Fatalf("the objects differ (-want +got):\n%s", diff)
@@ -204,11 +213,11 @@ func TestHandoverWithTheKeysThatRookApplied(t *testing.T) {
 func TestRooksDefaultOfTwoReplicasWaitsForASecondNode(t *testing.T) {
 	s := installed(t, "", "spec: {controllerPlugin: {replicas: 1}}", rbd)
 	s.set(data{"CSI_PROVISIONER_REPLICAS": "2"})
-	s.addNode("first")
+	cluster.AddNode(t, "first", nil)
 	s.start()
 	s.handOver(rbd)
 	s.has(rbd, "controllerPlugin.replicas", "1")
-	s.addNode("second")
+	cluster.AddNode(t, "second", nil)
 	s.has(rbd, "controllerPlugin.replicas", "2")
 }
 

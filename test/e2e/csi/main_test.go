@@ -210,12 +210,6 @@ func (s *site) addCluster(name string) (remove func()) {
 	return remove
 }
 
-func (s *site) addNode(name string) {
-	s.t.Helper()
-	cluster.AddNode(s.t, name, nil)
-	s.t.Cleanup(func() { s.must(cluster.Core.CoreV1().Nodes().Delete(context.Background(), name, metav1.DeleteOptions{})) })
-}
-
 func (s *site) addVolume(driver string) (remove func()) {
 	s.t.Helper()
 	name := s.name(driver)

@@ -41,9 +41,9 @@ func TestWhatDoesNotWakeTheController(t *testing.T) {
 
 func TestOneNodeGetsOneProvisioner(t *testing.T) {
 	s := running(t, nil)
-	s.addNode("first")
+	cluster.AddNode(t, "first", nil)
 	s.has(rbd, "controllerPlugin.replicas", "1")
-	s.addNode("second")
+	cluster.AddNode(t, "second", nil)
 	s.has(rbd, "controllerPlugin.replicas", "2")
 }
 

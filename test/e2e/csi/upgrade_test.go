@@ -37,8 +37,9 @@ func stored(t *testing.T, file string) *site {
 func TestUpgradeWritesNoObjectThatTheFirstReleaseCreated(t *testing.T) {
 	t.Parallel()
 	s := stored(t, "v1-created.yaml")
-	mark := cluster.Mark(t)
+	mark, want := cluster.Mark(t), s.contents()
 	s.start()
+	s.rests(want)
 	s.noWrites(mark, "drivers", "operatorconfigs")
 	for _, write := range s.writes(mark, "configmaps") {
 		if write.Name != stateName {
