@@ -115,7 +115,7 @@ func (s *site) expect(c contents, path, value string, objects ...string) {
 	for _, object := range objects {
 		s.has(object, path, value)
 		_, root := s.client(object)
-		whole := append(root, strings.Split(path, ".")...)
+		whole := slices.Concat(root, strings.Split(path, "."))
 		var parsed map[string]any
 		s.must(yaml.Unmarshal([]byte("value: "+value), &parsed))
 		s.must(unstructured.SetNestedField(c[s.name(object)], parsed["value"], whole...))
