@@ -9,8 +9,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/internal/disks"
@@ -156,15 +158,24 @@ func ndmObjectChanged(before, after *ndm.Object) bool {
 
 // LiveDevice asks the server for a device, which is nil if there is none.
 func (s *Storage) LiveDevice(ctx context.Context, namespace, name string) (*ndm.Device, error) {
+	return readLive(ctx, s.env.Dynamic.Resource(ndm.Devices).Namespace(namespace), "device", name, ndm.ReadDevice)
+}
+
+// LiveClaim asks the server for a claim, which is nil if there is none.
+func (s *Storage) LiveClaim(ctx context.Context, namespace, name string) (*ndm.Claim, error) {
+	return readLive(ctx, s.env.Dynamic.Resource(ndm.Claims).Namespace(namespace), "claim", name, ndm.ReadClaim)
+}
+
+func readLive[T any](ctx context.Context, from dynamic.ResourceInterface, kind, name string, trim func(*unstructured.Unstructured) *T) (*T, error) {
 	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return nil, nil // a claim can hold any text as a name
+		return nil, nil // a reference can hold any text as a name
 	}
-	object, err := s.env.Dynamic.Resource(ndm.Devices).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	object, err := from.Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read the device %s: %w", name, err)
+		return nil, fmt.Errorf("read the %s %s: %w", kind, name, err)
 	}
-	return ndm.ReadDevice(object), nil
+	return trim(object), nil
 }

@@ -96,9 +96,12 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		now:    time.Now(),
 	}
 	if v.device != nil {
-		v.owner = c.storage.Claims.Get(key.Namespace, v.device.ClaimName)
+		var err error
+		if v.owner, err = c.ownerOf(ctx, v.device); err != nil {
+			return err
+		}
 		v.node = c.tenancies.Cached(v.device.Host())
-		v.reservedInVain = c.reservedInVain(v.node.Tenancies[string(v.device.UID)])
+		v.gaveUp = c.gaveUp(v.node.Tenancies[string(v.device.UID)])
 	}
 	s := plan(v)
 	c.tally.observe(key, v.device, s)
@@ -115,12 +118,22 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 	return err
 }
 
-func (c *Controller) reservedInVain(t disks.Tenancy) bool {
-	if t.Reserved == "" {
-		return false
+// ownerOf asks the server before it lets a claim count as gone: the advice then is to wipe.
+func (c *Controller) ownerOf(ctx context.Context, d *ndm.Device) (*ndm.Claim, error) {
+	owner := c.storage.Claims.Get(d.Namespace, d.ClaimName)
+	if d.ClaimState != ndm.Claimed || owner != nil && owner.UID == d.ClaimUID {
+		return owner, nil
 	}
+	return c.storage.LiveClaim(ctx, d.Namespace, d.ClaimName)
+}
+
+func (c *Controller) gaveUp(t disks.Tenancy) string {
 	claim := c.storage.Claims.Get(t.Namespace, t.Claim)
-	return claim == nil || claim.UID != t.ClaimUID || claim.Phase == ndm.Bound && claim.DeviceName != t.Device
+	wanted := claim != nil && claim.UID == t.ClaimUID && (claim.Phase != ndm.Bound || claim.DeviceName == t.Device)
+	if t.Reserved == "" || wanted {
+		return ""
+	}
+	return t.Claim
 }
 
 // confirm asks the server whether a device's wipe is still the one planned, and then calls also.

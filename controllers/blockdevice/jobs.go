@@ -137,7 +137,14 @@ func (c *Controller) create(ctx context.Context, d *ndm.Device, t target) error 
 // then this patch fails: even a leader that was paused here wipes no tenant.
 func (c *Controller) start(ctx context.Context, v view, s step) error {
 	d := v.device
-	if err := c.confirm(ctx, v, s.target, func(*disks.Node) error { return nil }); err != nil {
+	err := c.confirm(ctx, v, s.target, func(node *disks.Node) error {
+		tenant, err := c.storage.LiveClaim(ctx, d.Namespace, node.Tenancies[string(d.UID)].Claim)
+		if tenant != nil && tenant.Phase == ndm.Bound && tenant.DeviceName == d.Name && !tenant.Deleting() {
+			return d.Conflict("its claim is still bound")
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"parallelism":1}}`, s.job.ResourceVersion)

@@ -28,8 +28,8 @@ type view struct {
 	// node is the disks of the device's host.
 	node  *disks.Node
 	wipes informers.Wipes
-	// reservedInVain says that a claim was about to take the device, and no longer is.
-	reservedInVain bool
+	// gaveUp names a claim that has reserved the device's disk, and no longer wants it.
+	gaveUp string
 	// owner is the claim with the name in the device's claimRef, and bound the Bound claims that name the device.
 	owner *ndm.Claim
 	bound []*ndm.Claim
@@ -98,9 +98,9 @@ func plan(v view) step {
 		return step{why: "The device is Unclaimed but still has a spec.claimRef: remove that, or set status.claimState to Released to have it wiped"}
 	case slices.Contains(d.Finalizers, ndm.DeviceFinalizer):
 		return step{action: unprotect}
-	case v.reservedInVain:
+	case v.gaveUp != "":
 		// Saying so changes the device, after which no late write can take it, and the reservation ends.
-		return step{why: "A claim began to take the device, and has given up"}
+		return step{why: fmt.Sprintf("The claim %s began to take the device, and has given up", v.gaveUp)}
 	}
 	if why := v.node.Occupied(d); why != "" && d.State == ndm.Active {
 		return step{why: "No claim can take the device: " + why, after: lookAgain}

@@ -49,7 +49,10 @@ func splitPartition(name string) (whole, number string) {
 			return name[:at], number
 		}
 	}
-	if parts := kernelPartition.FindStringSubmatch(name); parts != nil && kernelName.MatchString(name) {
+	if !strings.ContainsAny(name, "0123456789") || !kernelName.MatchString(name) {
+		return name, "" // most names end here, which spares the slower pattern
+	}
+	if parts := kernelPartition.FindStringSubmatch(name); parts != nil {
 		return parts[1] + parts[3], parts[2] + parts[4]
 	}
 	return name, ""
@@ -112,6 +115,8 @@ func differ(a, b []string) bool {
 	return lacks(a, b) && lacks(b, a)
 }
 
+func (a Identity) nameless() bool { return len(a.IDs)+len(a.Slots) == 0 && a.Serial == "" }
+
 func (a Identity) sameSerial(b Identity) bool { return a.Serial != "" && a.Serial == b.Serial }
 
 func (a Identity) otherSerial(b Identity) bool {
@@ -158,7 +163,10 @@ func twins(a, b disk) bool {
 
 // surelySame tells whether a and b lie on one disk, which they name in one place.
 func surelySame(a, b disk) bool {
-	return maybeSame(a, b) && !differ(a.Slots, b.Slots) && (share(a.Slots, b.Slots) || a.Path == b.Path)
+	// A path may be out of date, so it counts only beside a hardware name, or where neither has any other name.
+	bothNameless := a.nameless() && b.nameless() && (a.Size == b.Size || a.Partition != b.Partition)
+	samePath := a.Path == b.Path && (a.sharesHardwareName(b.Identity) || bothNameless)
+	return maybeSame(a, b) && !differ(a.Slots, b.Slots) && (share(a.Slots, b.Slots) || samePath)
 }
 
 // overlap tells whether a and b may have a byte in common.

@@ -8,7 +8,7 @@ import (
 )
 
 // ifTwoDisks is the way out of each doubt between two devices.
-const ifTwoDisks = "if they are two disks, both must be Active, with different paths and each a by-id or by-path link of its own"
+const ifTwoDisks = "If they are on two disks, both must be Active, with different paths, and each needs a by-id or by-path link of its own"
 
 // overlapping returns the other devices, and the tenancies of lost ones, that may have a byte in common with d.
 func (n *Node) overlapping(d *ndm.Device) (devices []device, strays []stray) {
@@ -36,7 +36,7 @@ func (n *Node) InUse(d *ndm.Device) string {
 	for _, other := range devices {
 		inUse := other.tenanted() && other.ClaimState != ndm.Released
 		if inUse || n.Tenancies[other.key()].Reserved != "" || len(n.users.BoundTo(other.Namespace, other.Name)) > 0 {
-			return fmt.Sprintf("the device %s may be on the same disk, and has a tenant; wait until that is released, or %s", other.Name, ifTwoDisks)
+			return fmt.Sprintf("the device %s may be on the same disk, and has a tenant: wait until that is released. %s", other.Name, ifTwoDisks)
 		}
 	}
 	for _, s := range strays {
@@ -60,7 +60,7 @@ func (n *Node) Occupied(d *ndm.Device) string {
 	devices, strays := n.overlapping(d)
 	for _, other := range devices {
 		if _, held := n.Tenancies[other.key()]; held || other.tenanted() || n.users.Wiping(other.Namespace, other.Name) != "" {
-			return fmt.Sprintf("the device %s may be on the same disk, and is not wiped yet; wait for that, or if it is out of date, delete it and remove its finalizer; %s", other.Name, ifTwoDisks)
+			return fmt.Sprintf("the device %s may be on the same disk, and is not wiped yet: wait for that, or if it is out of date, delete it and remove its finalizer. %s", other.Name, ifTwoDisks)
 		}
 	}
 	if len(strays) == 0 {
