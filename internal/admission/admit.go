@@ -143,15 +143,29 @@ func (p *planner) waitsOf(d *drain, requests []request) (waits []Wait) {
 	}
 	if len(waits) == 0 {
 		for _, r := range requests {
-			if reason, message := r.guard.check.consult(r.departure(), d.Since, p.Now); reason != "" {
+			if reason, message := r.guard.check.consult(r.departure((*member).isLost), d.Since, p.Now); reason != "" {
 				waits = append(waits, r.guard.explainCheck(d, reason, message))
 			} else if wait, ok := p.budgetWait(r.guard); ok {
 				waits = append(waits, wait)
 			}
 		}
+	} else if isNext(requests, waits) {
+		// The check that finds them caught up then vets this node too, which spares a second one.
+		for _, r := range requests {
+			if r.guard.check.vetted {
+				r.guard.check.propose(r.departure((*member).isLeaving))
+			}
+		}
 	}
 	slices.SortStableFunc(waits, byWeight)
 	return waits
+}
+
+// isNext tells whether a node waits for nothing but the last turn's members, which are Ready, to catch up.
+func isNext(requests []request, waits []Wait) bool {
+	away := func(m *member) bool { return m.leaving || m.down() && !m.up }
+	return !slices.ContainsFunc(waits, func(w Wait) bool { return w.Reason != api.WaitTurn }) &&
+		!slices.ContainsFunc(requests, func(r request) bool { return r.guard.reservedBy != "" || slices.ContainsFunc(r.guard.members, away) })
 }
 
 // joins tells whether the node belongs to the open domain, and asked before its turn began.
@@ -196,7 +210,8 @@ func (p *planner) budgetWait(g *guard) (Wait, bool) {
 	return Wait{}, false
 }
 
-func (r request) departure() Departure {
+// departure is the request's members, and those of the open turn that count as gone.
+func (r request) departure(gone func(*member) bool) Departure {
 	g := r.guard
 	if !g.check.wanted || len(r.members) == 0 {
 		return Departure{}
@@ -212,7 +227,7 @@ func (r request) departure() Departure {
 		departure.NeedsPass = departure.NeedsPass || m.Place != departure.Domain
 	}
 	for _, grant := range g.next.Turn.Grants {
-		if m := g.member(grant.Member); m != nil && (m.leaving || m.down()) {
+		if m := g.member(grant.Member); m != nil && gone(m) {
 			departure.Members = append(departure.Members, m.ID)
 		}
 	}

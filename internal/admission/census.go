@@ -31,6 +31,10 @@ type member struct {
 
 func (m *member) down() bool { return !m.exempt && (!m.up || m.unserving) }
 
+func (m *member) isLeaving() bool { return m.leaving }
+
+func (m *member) isLost() bool { return m.leaving || m.down() }
+
 // homeLost tells whether the record that knew where the member last served is gone.
 func (m *member) homeLost() bool { return m.Node == "" && strings.HasPrefix(m.Place, unknownHome) }
 

@@ -148,9 +148,7 @@ func (c *check) consult(departure Departure, since, now time.Time) (reason api.W
 	if !c.wanted || !departure.NeedsPass && !c.vetted {
 		return "", ""
 	}
-	if len(c.candidates) < maxCandidates && len(departure.Members) > 0 {
-		c.candidates = append(c.candidates, departure)
-	}
+	c.propose(departure)
 	if c.evidence == nil {
 		return api.WaitCheck, awaitingCheck
 	}
@@ -166,6 +164,13 @@ func (c *check) consult(departure Departure, since, now time.Time) (reason api.W
 		return api.WaitCheck, awaitingCheck
 	}
 	return "", ""
+}
+
+// propose puts a departure to the next run of the check.
+func (c *check) propose(departure Departure) {
+	if len(c.candidates) < maxCandidates && len(departure.Members) > 0 {
+		c.candidates = append(c.candidates, departure)
+	}
 }
 
 const awaitingCheck = "the health check has yet to give a fresh answer"

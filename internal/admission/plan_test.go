@@ -366,3 +366,34 @@ func giveEachPodADeployment(g *Guard) {
 		g.Owners = append(g.Owners, &Owner{Kind: ReplicaSet, Name: pod.OwnerName, Deployment: pod.Name, Revision: 1, Replicas: 1, Template: pod.Labels})
 	}
 }
+
+func TestTheNextNodeIsVettedWhileTheLastCatchesUp(t *testing.T) {
+	s := newScene()
+	spec := zones
+	spec.Health = &api.Health{Ceph: &api.Ceph{Daemon: api.CephOSD}}
+	g := s.add("s", spec, "a1", "b1", "c1")
+	answer := func(finding Finding) {
+		q := s.plan.Guards[0].Question
+		g.Evidence = &Evidence{Finding: finding, Fingerprint: q.Fingerprint, Candidates: q.Candidates, Began: s.Now, Ended: s.Now}
+		s.after(0)
+	}
+	s.ask("a1", "b1", "c1")
+	answer(Finding{Passed: true, Verdicts: []Verdict{{Members: []string{"s-0"}}}})
+	g.Pods[0].UID, g.Pods[0].Ready, s.Nodes["a1"].Requested = "new", false, false
+	s.after(0)
+	answer(Finding{Down: []string{"s-0"}})
+	if got := s.plan.Guards[0].Question.Candidates; len(got) > 0 {
+		t.Errorf("while a pod is down the check is asked about %v", got)
+	}
+
+	g.Pods[0].Ready = true
+	s.after(0)
+	want := []Departure{{Members: []string{"s-1"}, Domain: "b", NeedsPass: true}}
+	if diff := cmp.Diff(want, s.plan.Guards[0].Question.Candidates); diff != "" {
+		t.Errorf("candidates (-want +got):\n%s", diff)
+	}
+	answer(Finding{Passed: true, Verdicts: []Verdict{{Members: []string{"s-1"}}}})
+	if got := s.standing(); !slices.Equal(got, []string{"b1:in", "c1:Turn"}) {
+		t.Errorf("after one answer the queue is %q", got)
+	}
+}

@@ -97,7 +97,9 @@ func (c *cluster) call(ctx context.Context, cmd command, read func([]byte) error
 	} else if err != nil {
 		result = "failed"
 	}
-	callSeconds.WithLabelValues(cmd.name, result).Observe(time.Since(began).Seconds())
+	if stdout.oversized || !errors.Is(ctx.Err(), context.Canceled) { // else the caller no longer wanted it
+		callSeconds.WithLabelValues(cmd.name, result).Observe(time.Since(began).Seconds())
+	}
 	klog.FromContext(ctx).V(4).Info("Ran ceph", "namespace", c.namespace, "args", args, "took", time.Since(began), "err", err)
 	return err
 }

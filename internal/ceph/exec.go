@@ -82,7 +82,7 @@ func (p *podRunner) run(ctx context.Context, to peer, args []string, stdout, std
 		out, complaint := &startedWriter{Writer: stdout}, &prefixBuffer{}
 		err := p.exec(ctx, p.env, in, slices.Concat(in.ceph, args, giveUp), out, complaint)
 		// A mgr that is slow or missing is so from every pod. Other commands find a pod that hangs.
-		if reachedCeph(err) || to == theMgr && timedOut(err, ctx.Err(), complaint.String()) {
+		if reachedCeph(err) || errors.Is(ctx.Err(), context.Canceled) || to == theMgr && timedOut(err, ctx.Err(), complaint.String()) {
 			_, _ = io.WriteString(stderr, complaint.String())
 			return err
 		}

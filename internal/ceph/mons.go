@@ -108,7 +108,13 @@ func (c *cluster) voting(ctx context.Context, q *quorumStatus) sets.Set[string] 
 
 func (c *cluster) checkMons(ctx context.Context, request health.Request) admission.Finding {
 	q, err := c.quorumStatus(ctx)
-	if err == nil && len(q.Quorum) == 0 {
+	var voting sets.Set[string]
+	call := func(ctx context.Context) { voting = c.voting(ctx, q) }
+	elected := func(ctx context.Context) bool {
+		now, err := c.quorumStatus(ctx)
+		return err == nil && now.Election != q.Election
+	}
+	if err == nil && (len(q.Quorum) == 0 || overtaken(ctx, call, elected)) {
 		err = errors.New("the mons are holding an election")
 	}
 	if err != nil {
@@ -116,7 +122,7 @@ func (c *cluster) checkMons(ctx context.Context, request health.Request) admissi
 		finding.Voters, _ = c.voters.get(struct{}{})
 		return finding
 	}
-	v := vote{voters: q.voters(), voting: c.voting(ctx, q)}
+	v := vote{voters: q.voters(), voting: voting}
 	c.voters.put(struct{}{}, v.voters)
 	if v.replacing, err = c.replacing(ctx, v.voters, request.Members); err != nil {
 		finding := refuseAll(request, err)

@@ -1,8 +1,10 @@
 package ceph
 
 import (
+	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -118,4 +120,21 @@ func TestAMonThatIsOutOfQuorumMayLeave(t *testing.T) {
 	f := newFixture(t, api.CephMon)
 	f.sim.SetRunning("mon", "a", false)
 	f.expect(finish("node-a", "a"), "mon a is not in quorum", "")
+}
+
+func TestAMonIsNotWaitedForPastAnElection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, api.CephMon)
+		f.answer("tell mon.", cephsim.Answer{Hang: true})
+		f.before = func(line string) {
+			if strings.HasPrefix(line, "tell mon.") {
+				f.answer("quorum_status", cephsim.Answer{Stdout: `{"election_epoch":10,"quorum_names":["a"],"monmap":{"mons":[{"name":"a"}]}}`})
+			}
+		}
+		began := time.Now()
+		f.expect(leave("node-b", "b"), "holding an election", "holding an election")
+		if took := time.Since(began); took != lookAgainAfter {
+			t.Errorf("on the test's clock it took %s", took)
+		}
+	})
 }

@@ -1,6 +1,7 @@
 package ceph
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -44,11 +45,11 @@ func (k *osdCheck) keepFlags(ctx context.Context, accepted *admission.Departure,
 			return err
 		}
 	}
-	if accepted != nil && (turn == nil || turn.Domain != accepted.Domain) {
+	if next := cmp.Or(accepted, k.nextInLine()); next != nil && (turn == nil || turn.Domain != next.Domain) {
 		k.record.Flags = slices.DeleteFunc(k.record.Flags, func(f flag) bool {
-			return k.owns(f) && f.Domain == accepted.Domain && !f.ours() && !now.Before(f.Until) // left from an earlier turn
+			return k.owns(f) && f.Domain == next.Domain && !f.ours() && !now.Before(f.Until) // left from an earlier turn
 		})
-		if err := k.claim(ctx, accepted.Domain, now, present); err != nil {
+		if err := k.claim(ctx, next.Domain, now, present); err != nil {
 			return err
 		}
 	}
@@ -61,13 +62,32 @@ func (k *osdCheck) keepFlags(ctx context.Context, accepted *admission.Departure,
 	return k.lower(ctx, k.record, present, wanted, []*api.DrainGuard{k.request.Guard})
 }
 
+// nextInLine returns the departure that waits only for the PGs of a turn whose OSDs are all back, or nil.
+// Its flag is set meanwhile, since the mons take a second to commit one.
+func (k *osdCheck) nextInLine() *admission.Departure {
+	allUp := k.pgs != nil && len(k.needed())+len(k.silent) == 0
+	if !allUp || k.request.Turn == nil || k.turnIsOverdue() || len(k.request.Candidates) == 0 {
+		return nil
+	}
+	return &k.request.Candidates[0]
+}
+
+func (k *osdCheck) turnIsOverdue() bool {
+	return k.request.Turn != nil && !k.clock.Now().Before(k.request.Turn.Began.Add(k.maintenanceTimeout()))
+}
+
+func (k *osdCheck) maintenanceTimeout() time.Duration {
+	return MaintenanceTimeout(k.request.Guard.Spec.Health.Ceph.MaintenanceTimeoutMinutes)
+}
+
 func (k *osdCheck) owns(f flag) bool { return f.Guard == k.request.Guard.Name }
 
 func (k *osdCheck) wants(f flag, passed bool) bool {
+	inTurn := k.request.Turn != nil && k.request.Turn.Domain == f.Domain
 	// The planner may be admitting a candidate on an earlier verdict at this moment.
-	return k.request.Turn != nil && k.request.Turn.Domain == f.Domain ||
-		slices.ContainsFunc(k.request.Candidates, func(d admission.Departure) bool { return d.Domain == f.Domain }) ||
-		f.Inherited && (!passed || slices.ContainsFunc(k.request.Members, func(m admission.Subject) bool { return m.Domain == f.Domain && !m.Up }))
+	proposed := slices.ContainsFunc(k.request.Candidates, func(d admission.Departure) bool { return d.Domain == f.Domain })
+	away := slices.ContainsFunc(k.request.Members, func(m admission.Subject) bool { return m.Domain == f.Domain && !m.Up })
+	return inTurn || proposed && (passed || !k.turnIsOverdue()) || f.Inherited && (!passed || away)
 }
 
 // claim adds a domain's flags to the record in memory, to last from since.
@@ -76,7 +96,7 @@ func (k *osdCheck) claim(ctx context.Context, domain string, since time.Time, pr
 	if err != nil {
 		return err
 	}
-	timeout := MaintenanceTimeout(k.request.Guard.Spec.Health.Ceph.MaintenanceTimeoutMinutes)
+	timeout := k.maintenanceTimeout()
 	inTurn := k.request.Turn != nil && k.request.Turn.Domain == domain
 	for _, target := range k.targets(tree, domain) {
 		i := slices.IndexFunc(k.record.Flags, func(f flag) bool { return k.owns(f) && f.Target == target })

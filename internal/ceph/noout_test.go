@@ -80,6 +80,33 @@ func TestNooutLastsForTheTurn(t *testing.T) {
 	f.equal("calls", f.callsOf("osd set-group"), "osd set-group noout a")
 }
 
+func TestTheNextDomainIsFlaggedWhileTheLastCatchesUp(t *testing.T) {
+	next := leave("b", "2", "3")
+	catchingUp := func() *fixture {
+		f := inTurn(t)
+		f.sim.Edit((*cephsim.State).FreezeReports)
+		f.check(next)
+		f.expectNoout("a")
+		f.setRunning(true, "0", "1")
+		f.advance(time.Minute)
+		f.expect(next, "not clean", "not clean")
+		f.expectNoout("a", "b")
+		return f
+	}
+
+	f := catchingUp()
+	f.check()
+	f.expectNoout("a")
+
+	f = catchingUp()
+	f.advance(29 * time.Minute)
+	f.check(next)
+	f.check(next)
+	if f.expectNoout(); strings.Contains(f.stored(), `"b"`) {
+		t.Errorf("a domain that had no turn is recorded as overdue: %s", f.stored())
+	}
+}
+
 func TestNooutComesOffWhenTheCandidateGivesUp(t *testing.T) {
 	f := newFixture(t, api.CephOSD)
 	f.expect(leave("a", "0", "1"), "", "")

@@ -3,6 +3,7 @@ package ceph
 import (
 	"cmp"
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -44,21 +45,35 @@ func (k *osdCheck) observe(ctx context.Context) (*observation, error) {
 		mapErr, callErr error
 		calls           sync.WaitGroup
 	)
+	mapRead := make(chan struct{})
+	readMap := func() {
+		defer close(mapRead)
+		o.osds, mapErr = k.osdMap(ctx)
+	}
 	pgs := int(k.healthyPGs.Load())
 	finishing := slices.ContainsFunc(k.request.Candidates, func(d admission.Departure) bool { return !d.NeedsPass })
 	// For most of a turn the map alone fails the check. Each call spared is a start of
 	// Python: the others could hang on an OSD that is stopping, or starve this one of CPU.
 	if pgs == 0 || !finishing && slices.ContainsFunc(k.request.Members, func(m admission.Subject) bool { return !m.Up }) {
-		o.osds, mapErr = k.osdMap(ctx)
+		readMap()
 		if mapErr != nil || !finishing && k.plainlyDown(o.osds) {
 			return &o, mapErr
 		}
 		pgs = o.osds.pgCount()
 	} else {
-		calls.Go(func() { o.osds, mapErr = k.osdMap(ctx) })
+		calls.Go(readMap)
 	}
 	if members := len(k.request.Members); members > 1 && members <= rollCallLimit { // ceph does not name a single OSD in its answer
-		calls.Go(func() { answered, callErr = k.rollCall(ctx) })
+		calls.Go(func() {
+			call := func(ctx context.Context) { answered, callErr = k.rollCall(ctx) }
+			changed := func(ctx context.Context) bool {
+				<-mapRead
+				return mapErr == nil && k.livesChanged(ctx, o.osds)
+			}
+			if overtaken(ctx, call, changed) {
+				answered, callErr = nil, errors.New("an OSD has just stopped or started")
+			}
+		})
 	}
 	if pgs <= dumpLimit {
 		o.pgs, o.err = k.pgReports(ctx, "pg dump pgs")
@@ -87,6 +102,12 @@ func (k *osdCheck) observe(ctx context.Context) (*observation, error) {
 		}
 	}
 	return &o, nil
+}
+
+// livesChanged tells whether an OSD is known to have stopped or started since a map.
+func (c *cluster) livesChanged(ctx context.Context, since *osdMap) bool {
+	now, err := c.osdMap(ctx)
+	return err == nil && !slices.EqualFunc(since.OSDs, now.OSDs, func(a, b osd) bool { return a.life() == b.life() })
 }
 
 // plainlyDown tells whether an OSD is down that nothing in the PGs could excuse.

@@ -183,6 +183,32 @@ func TestOverride(t *testing.T) {
 	}
 }
 
+func TestARollCallIsGivenUpOnceTheMapHasChanged(t *testing.T) {
+	for name, answers := range map[string]bool{"it hangs": false, "it is answered late": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := newFixture(t, api.CephOSD)
+				f.sim.Edit((*cephsim.State).FreezeReports)
+				if !answers {
+					f.answer("tell osd.", cephsim.Answer{Hang: true})
+				}
+				f.before = func(line string) {
+					if strings.HasPrefix(line, "tell osd.") {
+						time.Sleep(1500 * time.Millisecond)
+						f.sim.SetRunning("osd", "0", false)
+						f.sim.SetRunning("osd", "0", true)
+					}
+				}
+				began := time.Now()
+				f.expect(leave("b", "2", "3"), "has just stopped or started", "has just stopped or started")
+				if took := time.Since(began); took > 2*lookAgainAfter {
+					t.Errorf("on the test's clock it took %s", took)
+				}
+			})
+		})
+	}
+}
+
 func TestFloatsThatAreNotFiniteAreReadAsAbsent(t *testing.T) {
 	for _, word := range []string{"inf", "-inf", "nan", "-nan", "null", "1.5"} {
 		f := newFixture(t, api.CephOSD)
