@@ -53,7 +53,9 @@ func (u users) BoundTo(_, device string) []*ndm.Claim {
 
 func (u users) Wiping(_, device string) string { return u.wiping[device] }
 
-func nodeOf(devices ...*ndm.Device) *Node { return NewNode(NewLedger("system", "host"), devices, users{}) }
+func nodeOf(devices ...*ndm.Device) *Node {
+	return NewNode(NewLedger("system", "host"), devices, users{})
+}
 
 // then returns the node after its ledger has been stored, and its devices have become these.
 func (n *Node) then(u users, devices ...*ndm.Device) *Node {
@@ -107,23 +109,24 @@ func TestWhichDevicesShareADisk(t *testing.T) {
 func TestProof(t *testing.T) {
 	const none = "no proof"
 	for name, c := range map[string]struct{ released, other, want string }{
-		"its links, and its slot as a check": {"sdb id:b id:a slot:1", "sdc id:c", "[a b] [1]"},
-		"a shared link gives way to its own": {"sdb id:wwn id:a", "sdc id:wwn id:b", "[a] []"},
-		"or to its slot":                     {"sdb id:a slot:1 serial:A", "sdc id:a slot:2 serial:A", "[1] []"},
-		"also when the other is away":        {"sdb id:a slot:1", "sdc id:a slot:2 Inactive", "[1] []"},
-		"a shared link alone":                {"sdb id:a serial:A", "sdc id:a serial:A", none},
-		"a shared link as the path":          {"disk/by-id/a", "sdc id:a", none},
-		"a shared link, and its own serial":  {"sdb id:a serial:A", "sdc id:a serial:B", "[sdb] []"},
-		"a shared slot and link":             {"sdb id:a slot:1 slot:x", "sdc id:a slot:1 slot:y", "[x] []"},
-		"a second device for the same disk":  {"sdb id:a slot:1", "sdc id:a slot:1", "[a] [1]"},
-		"its disk's device":                  {"sdb1 id:a-part1 small", "sdb id:a", "[a-part1] []"},
-		"a twin that may have partitions":    {"sdb1 id:a-part1 slot:1-part1 small", "sdc id:a slot:2", "[1-part1] []"},
-		"the slot of a replaced disk":        {"sdb slot:1 serial:B", "sdb slot:1 serial:A Inactive", "[1] []"},
-		"a serial alone":                     {"sdb serial:A", "sdc serial:B", "[sdb] []"},
-		"a shared serial alone":              {"sdb serial:A", "sdc serial:A", none},
-		"a size of its own":                  {"sdb small", "sdc id:c", "[sdb] []"},
-		"a kernel name alone":                {"sdb", "sdc id:c", none},
-		"a name that someone chose":          {"vg/data", "vg/logs", "[vg/data] []"},
+		"its links, and its slot as a check":  {"sdb id:b id:a slot:1", "sdc id:c", "[a b] [1]"},
+		"a shared link gives way to its own":  {"sdb id:wwn id:a", "sdc id:wwn id:b", "[a] []"},
+		"or to its slot":                      {"sdb id:a slot:1 serial:A", "sdc id:a slot:2 serial:A", "[1] []"},
+		"also when the other is away":         {"sdb id:a slot:1", "sdc id:a slot:2 Inactive", "[1] []"},
+		"a kernel name that two devices give": {"sdb", "sdb", none},
+		"a shared link alone":                 {"sdb id:a serial:A", "sdc id:a serial:A", none},
+		"a shared link as the path":           {"disk/by-id/a", "sdc id:a", none},
+		"a shared link, and its own serial":   {"sdb id:a serial:A", "sdc id:a serial:B", "[sdb] []"},
+		"a shared slot and link":              {"sdb id:a slot:1 slot:x", "sdc id:a slot:1 slot:y", "[x] []"},
+		"a second device for the same disk":   {"sdb id:a slot:1", "sdc id:a slot:1", "[a] [1]"},
+		"its disk's device":                   {"sdb1 id:a-part1 small", "sdb id:a", "[a-part1] []"},
+		"a twin that may have partitions":     {"sdb1 id:a-part1 slot:1-part1 small", "sdc id:a slot:2", "[1-part1] []"},
+		"the slot of a replaced disk":         {"sdb slot:1 serial:B", "sdb slot:1 serial:A Inactive", "[1] []"},
+		"a serial alone":                      {"sdb serial:A", "sdc serial:B", "[sdb] []"},
+		"a shared serial alone":               {"sdb serial:A", "sdc serial:A", none},
+		"a size of its own":                   {"sdb small", "sdc id:c", "[sdb] []"},
+		"a kernel name alone":                 {"sdb", "sdc id:c", none},
+		"a name that someone chose":           {"vg/data", "vg/logs", "[vg/data] []"},
 	} {
 		released := parse("released", c.released+" Released")
 		proof, err := nodeOf(released, parse("other", c.other)).Prove(released)

@@ -23,7 +23,9 @@ type rival struct {
 
 func (n *Node) rivals(d device) (rivals []rival) {
 	for _, other := range n.devices {
-		if other.UID != d.UID && !other.disk.File && !surelySame(d.disk, other.disk) {
+		// After a reboot, one of two disks can have the kernel name that the other's device still gives.
+		sameByKernelName := d.disk.nameless() && d.disk.Partition == other.disk.Partition && kernelName.MatchString(d.disk.Path)
+		if other.UID != d.UID && !other.disk.File && (sameByKernelName || !surelySame(d.disk, other.disk)) {
 			rivals = append(rivals, rival{other.disk, other.Name})
 		}
 	}
