@@ -25,14 +25,14 @@ lab: build ## Keep the demo's cluster up until Ctrl-C
 	$(GO) build -o bin/demo ./test/demo
 	@$(BINARY) bin/demo --lab
 
-# The simulation has one goroutine to a history: the race detector would only slow it.
+# The race detector would only slow the simulations.
 test: ## Run the unit and end-to-end tests with the race detector
 	$(GO_RACE) build -race -o bin/race/bulkhead .
-	BULKHEAD_BINARY="$(CURDIR)/bin/race/bulkhead" $(GO_RACE) $(TEST) -race -timeout=15m $$(go list ./... | grep -v /test/sim)
-	$(GO) $(TEST) ./test/sim
+	BULKHEAD_BINARY="$(CURDIR)/bin/race/bulkhead" $(GO_RACE) $(TEST) -race -timeout=15m $$(go list ./... | grep -v 'test/.*sim$$')
+	$(GO) $(TEST) ./test/sim ./test/disksim
 
 test-system: build ## Run the tests that need root, Ceph and containerd
-	$(BINARY) $(GO) $(TEST) -tags=system -timeout=15m ./test/system/...
+	$(BINARY) $(GO) $(TEST) -tags=system -timeout=25m ./test/system/...
 
 lint: ## Run go vet and golangci-lint, which includes gofmt
 	$(GO) vet -tags=system,soak ./...
@@ -46,6 +46,7 @@ bench: build ## Run the benchmarks, one package at a time
 soak: build ## Run the long randomised tests
 	seq 10 29 | CGO_ENABLED=0 xargs -P "$$(getconf _NPROCESSORS_ONLN)" -I{} \
 		go $(TEST) -timeout=0 -v ./test/sim -run=TestPromises -rapid.checks=50000 -rapid.seed={}0000000001
+	$(GO) $(TEST) -timeout=0 -v ./test/disksim -run=TestOnly -histories=10000
 	$(BINARY) $(GO) $(TEST) -tags=soak -timeout=0 -v ./test/soak/...
 
 image: ## Build the image IMAGE for ARCH (amd64 or arm64)

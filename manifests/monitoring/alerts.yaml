@@ -53,5 +53,5 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A turn in the Ceph cluster of {{ $labels.ceph_namespace }} has outlasted its maintenance timeout.
-            description: Its noout flag is unset, so Ceph will mark the OSDs that are down out and move their data.
+            description: Its noout flag is unset, so Ceph may mark the OSDs that are down out and move their data. An Event on the guard says whether it has.
             runbook: docs/troubleshooting.md#noout-has-expired

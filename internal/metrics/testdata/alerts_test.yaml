@@ -86,5 +86,5 @@ tests:
           - exp_labels: {severity: warning, ceph_namespace: rook-ceph}
             exp_annotations:
               summary: A turn in the Ceph cluster of rook-ceph has outlasted its maintenance timeout.
-              description: Its noout flag is unset, so Ceph will mark the OSDs that are down out and move their data.
+              description: Its noout flag is unset, so Ceph may mark the OSDs that are down out and move their data. An Event on the guard says whether it has.
               runbook: docs/troubleshooting.md#noout-has-expired

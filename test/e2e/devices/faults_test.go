@@ -160,7 +160,12 @@ func TestDeviceIsNotHandedOnWhileItsPodMayRun(t *testing.T) {
 	t.Parallel()
 	for name, withdraw := range map[string]func(*rig){
 		"set to Unclaimed": func(r *rig) { r.edit(ndm.Devices, "disk", unclaimed) },
-		"made anew":        func(r *rig) { r.remove(ndm.Devices, "disk"); r.addDevice("disk") },
+		"made anew": func(r *rig) {
+			r.remove(ndm.Devices, "disk")
+			r.addDevice("disk")
+			r.awaitEvent("disk", "the data of an earlier tenant")
+			r.runAdvice("disk")
+		},
 		"Job orphaned": func(r *rig) {
 			cluster.Kubectl(r.t, "-n", r.name, "delete", "job", r.jobs()[0].Name, "--cascade=orphan")
 			r.edit(ndm.Devices, "disk", unclaimed)

@@ -75,11 +75,12 @@ func (r *rig) must(err error) {
 	}
 }
 
+var deviceFlags = []string{"--controllers=blockdevice,claim", "--leader-elect=false", "--image=bulkhead:test"}
+
 func (r *rig) run(args ...string) *lab.Controller { return r.runEnv(nil, args...) }
 
 func (r *rig) runEnv(env []string, args ...string) *lab.Controller {
-	return cluster.RunControllerEnv(r.t, append(env, "WATCH_NAMESPACE="+r.name),
-		append([]string{"--controllers=blockdevice,claim", "--leader-elect=false", "--image=bulkhead:test"}, args...)...)
+	return cluster.RunControllerEnv(r.t, append(env, "WATCH_NAMESPACE="+r.name), slices.Concat(deviceFlags, args)...)
 }
 
 // create makes an object from YAML documents, of which later ones override earlier.
@@ -112,14 +113,14 @@ const (
 	unclaimed = `status: {claimState: Unclaimed}`
 )
 
-// addDevice makes a free disk of 1 GiB. Its path exists nowhere.
+// addDevice makes a free disk of 1 GiB. Its path is its own, and exists nowhere.
 func (r *rig) addDevice(name string, changes ...string) {
 	r.t.Helper()
 	r.create(ndm.Devices, append([]string{fmt.Sprintf(`
 apiVersion: openebs.io/v1alpha1
 kind: BlockDevice
 metadata: {name: %s, labels: {kubernetes.io/hostname: %s}}
-spec: {path: /dev/bulkhead-test, capacity: {storage: 1073741824}, devlinks: [], details: {deviceType: disk}, nodeAttributes: {nodeName: %[2]s}}
+spec: {path: /dev/bulkhead-test/%[1]s, capacity: {storage: 1073741824}, devlinks: [], details: {deviceType: disk}, nodeAttributes: {nodeName: %[2]s}}
 status: {claimState: Unclaimed, state: Active}`, name, r.name)}, changes...)...)
 }
 

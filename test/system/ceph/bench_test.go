@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/ceph"
 	"bulkhead.dev/bulkhead/test/lab"
 	"bulkhead.dev/bulkhead/test/rooklab"
 )
@@ -18,14 +19,20 @@ import (
 // the next as soon as the pods are Ready again. An operation ends when the last
 // host's are. The delay is from when the admin sockets first show Ceph whole
 // until the next host's turn shows in the OSD guard's status; each is polled.
+// Delays after a drain that evicted the mgr hold its start, and are given apart.
 func BenchmarkRollingDrain(b *testing.B) {
 	s := start(b)
-	var delays []time.Duration
+	delays := map[string][]time.Duration{}
 	for b.Loop() {
+		var series string
 		for i, host := range rooklab.Hosts {
 			drain := s.Lab.Drain(b, s.Node(host))
 			if i > 0 {
-				delays = append(delays, s.admissionDelay(b, host))
+				delays[series] = append(delays[series], s.admissionDelay(b, host))
+			}
+			series = "s-to-admit"
+			if s.Lab.WaitPodsReady(b, s.Namespace, "app="+ceph.MgrApp, 1)[0].Spec.NodeName == s.Node(host) {
+				series = "s-to-admit-new-mgr"
 			}
 			drain.Wait(b)
 			s.bringBack(b, host)
@@ -35,11 +42,13 @@ func BenchmarkRollingDrain(b *testing.B) {
 		s.verdict(b, 3*daemonsOnAHost)
 		b.StartTimer()
 	}
-	slices.Sort(delays)
-	b.Logf("from whole to admitted: %v", delays)
 	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/rolling-drain")
-	b.ReportMetric(delays[len(delays)/2].Seconds(), "s-to-admit-median")
-	b.ReportMetric(delays[len(delays)-1].Seconds(), "s-to-admit-max")
+	for series, times := range delays {
+		slices.Sort(times)
+		b.Log(series, times)
+		b.ReportMetric(times[len(times)/2].Seconds(), series+"-median")
+		b.ReportMetric(times[len(times)-1].Seconds(), series+"-max")
+	}
 }
 
 func (s *site) admissionDelay(b *testing.B, host string) time.Duration {

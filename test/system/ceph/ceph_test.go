@@ -23,9 +23,12 @@ const daemonsOnAHost = 3
 func TestRealCeph(t *testing.T) {
 	s := start(t)
 	_ = t.Run("the model answers in Ceph's formats", s.testModel) &&
+		t.Run("it lists the PGs of one OSD", s.testCommandsForLargeClusters) &&
 		t.Run("a rolling drain", s.testRollingDrain) &&
 		t.Run("three drains at once", s.testDrainsAtOnce) &&
-		t.Run("a dead mgr, then degraded PGs behind Ready pods", s.testHiddenDamage)
+		t.Run("noout expires", s.testNooutExpiry) &&
+		t.Run("a dead mgr, then degraded PGs behind Ready pods", s.testHiddenDamage) &&
+		t.Run("portable OSDs", s.testPortableOSDs)
 }
 
 func (s *site) testRollingDrain(t *testing.T) {
@@ -104,13 +107,14 @@ func (s *site) testHiddenDamage(t *testing.T) {
 	s.run(t, "osd", "unset", "norecover")
 	drain.Wait(t)
 	s.verdict(t, daemonsOnAHost)
-	s.Lab.Uncordon(t, s.Node("b"))
+	s.bringBack(t, "b")
+	must(t, s.ceph.AwaitWhole(t.Context()))
 }
 
 func (s *site) testModel(t *testing.T) {
 	model := cephsim.New()
 	for _, command := range []string{
-		"quorum_status", "tell mon.a mon_status", "osd dump", "osd tree", "osd crush rule dump", "osd ok-to-stop 0 1", "pg stat", "pg dump pgs",
+		"quorum_status", "tell mon.a mon_status", "osd dump", "osd tree", "osd crush rule dump", "osd ok-to-stop 0 1", "pg stat", "pg dump pgs", "pg ls-by-osd osd.0",
 	} {
 		args := strings.Fields(command + " -f json")
 		var modelled, actual any

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -24,9 +25,8 @@ import (
 // site is a control plane, a Ceph cluster and the controller.
 type site struct {
 	rooklab.Rook
-	ceph       *cephlab.Cluster
-	controller *lab.Controller
-	// flagged holds the buckets on which Ceph has confirmed noout, so that the
+	ceph *cephlab.Cluster
+	// flagged holds the buckets and OSDs on which Ceph has confirmed noout, so that the
 	// judge need not ask mons that may be holding an election.
 	flagged sync.Map
 
@@ -62,7 +62,7 @@ func start(t testing.TB) *site {
 	s.Lab.Install(t, "ceph")
 	must(t, await())
 
-	s.controller = s.Lab.RunController(t, "--leader-elect=false", "-v=4")
+	s.Lab.RunController(t, "--leader-elect=false", "-v=4")
 	s.Deploy(t, s.setRunning)
 	s.DeployHelpers(t, s.setRunning)
 	s.Create(t, "CephCluster", rooklab.HandedOver)
@@ -72,14 +72,27 @@ func start(t testing.TB) *site {
 	return s
 }
 
-// exec is ceph in any pod. It ends with the pod.
-func (s *site) exec(ctx context.Context, _ *corev1.Pod, args []string, stdout, stderr io.Writer) int {
-	if len(args) > 3 && args[1] == "unset-group" {
-		s.flagged.Delete(args[3])
+// exec is ceph in a pod, and ends with it. As under Multus, only a mon's pod can reach the OSDs.
+func (s *site) exec(ctx context.Context, pod *corev1.Pod, args []string, stdout, stderr io.Writer) int {
+	const timedOut = 110
+	words := args[:slices.Index(args, "-f")]
+	if slices.Contains(words, "osd.*") && pod.Labels["mon"] == "" {
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Minute):
+		}
+		return timedOut
+	}
+	if slices.Contains(words, "unset-group") {
+		for _, target := range words[3:] {
+			s.flagged.Delete(target)
+		}
 	}
 	code := s.ceph.Exec(ctx, args, stdout, stderr)
-	if len(args) > 3 && args[1] == "set-group" && code == 0 {
-		s.flagged.Store(args[3], true)
+	if slices.Contains(words, "set-group") && code == 0 {
+		for _, target := range words[3:] {
+			s.flagged.Store(target, true)
+		}
 	}
 	return code
 }
@@ -129,7 +142,8 @@ func (s *site) judge(daemon cephlab.Daemon) string {
 	}
 	n, _ := strconv.Atoi(daemon.ID) // the lab named it
 	host := cephlab.HostOf(n)
-	if _, set := s.flagged.Load(host); !set {
+	_, onHost := s.flagged.Load(host)
+	if _, onOSD := s.flagged.Load(daemon.String()); !onHost && !onOSD {
 		return "before noout was set"
 	}
 	if !s.ceph.Serves(cephlab.OSD(n ^ 1)) {

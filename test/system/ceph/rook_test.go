@@ -1,0 +1,96 @@
+//go:build system
+
+package ceph_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/cephlab"
+	"bulkhead.dev/bulkhead/test/lab"
+	"bulkhead.dev/bulkhead/test/rooklab"
+)
+
+func (s *site) runLine(t *testing.T, line string) []byte {
+	t.Helper()
+	return s.run(t, strings.Fields(line)...)
+}
+
+// After one of six OSDs is out, the ratio keeps the other in.
+func (s *site) testNooutExpiry(t *testing.T) {
+	s.runLine(t, "config set mon mon_osd_min_in_ratio 0.9")
+	s.runLine(t, "config set mon mon_osd_down_out_interval 5")
+	s.Patch(t, "CephCluster", "ceph", "spec: {disruptionManagement: {osdMaintenanceTimeout: 1}}")
+	s.AwaitGuard(t, rooklab.OSDGuard, "the timeout", func(g *api.DrainGuard) bool { return g.Spec.Health.Ceph.MaintenanceTimeoutMinutes == 1 })
+	s.Lab.QuickDrain(t, s.Node("c")).Wait(t)
+	s.awaitNoout(t, "c")
+	s.awaitNoout(t)
+	s.Lab.WaitEventSaying(t, s.Namespace, "Ceph has marked osd.4 out", "Ceph keeps osd.5 in", "`ceph osd out`")
+	s.runLine(t, "osd out 5")
+	s.Lab.WaitEventSaying(t, s.Namespace, "Ceph has marked osd.4, osd.5 out")
+
+	s.runLine(t, "config rm mon mon_osd_down_out_interval")
+	s.Patch(t, "CephCluster", "ceph", "spec: {disruptionManagement: {osdMaintenanceTimeout: 0}}")
+	s.runLine(t, "osd in 4 5")
+	s.bringBack(t, "c")
+	s.awaitRest(t)
+	s.verdict(t, daemonsOnAHost)
+}
+
+// It leaves the CRUSH map changed, and so comes last.
+func (s *site) testPortableOSDs(t *testing.T) {
+	s.setJudging(false)
+	s.runLine(t, "config set osd osd_crush_update_on_start false")
+	for id := range cephlab.OSDs {
+		s.runLine(t, "osd crush move osd."+strconv.Itoa(id)+" root=default zone=zone-"+cephlab.HostOf(id)+" host="+rooklab.Claim(id))
+	}
+	s.runLine(t, "osd crush rule create-replicated zones default zone")
+	for pool := range strings.FieldsSeq(string(s.runLine(t, "osd pool ls"))) {
+		s.runLine(t, "osd pool set "+pool+" crush_rule zones")
+	}
+	// Like .mgr on the default rule, its one PG may have two copies on a node. Here that is a.
+	s.runLine(t, "osd pool create small 1 1 replicated replicated_rule")
+	var pool struct {
+		ID int `json:"pool_id"`
+	}
+	must(t, json.Unmarshal(s.runLine(t, "osd pool get small size -f json"), &pool))
+	pg := strconv.Itoa(pool.ID) + ".0"
+	s.runLine(t, "osd set-require-min-compat-client luminous")
+	s.runLine(t, "osd pg-upmap "+pg+" 0 1 2")
+	s.MakePortable(t)
+	s.Patch(t, "CephCluster", "ceph", rooklab.PortableSpec)
+	s.AwaitGuard(t, rooklab.OSDGuard, "the node as the domain", func(g *api.DrainGuard) bool { return g.Spec.FailureDomain.TopologyKey != "" })
+	s.Patch(t, "CephCluster", "ceph", "metadata: {annotations: {bulkhead.dev/mon-idle: null}}")
+	s.awaitRest(t)
+	s.setJudging(true)
+
+	drain := s.Lab.QuickDrain(t, s.Node("a"))
+	s.AwaitWaiting(t, rooklab.OSDGuard, "a", "pool small keeps several of their copies there")
+	s.runLine(t, "osd pool set small crush_rule zones")
+	drain.Wait(t)
+	s.awaitNoout(t, "osd.0", "osd.1")
+	s.verdict(t, daemonsOnAHost)
+}
+
+// With more PGs than are dumped, the check goes by a summary and by OSD. Those commands must fit each release.
+func (s *site) testCommandsForLargeClusters(t *testing.T) {
+	for osd, holdsPGs := range map[string]bool{"osd.0": true, "osd.99": false} {
+		var list struct {
+			Ready bool `json:"pg_ready"`
+			PGs   []struct {
+				Epoch int `json:"reported_epoch"`
+			} `json:"pg_stats"`
+		}
+		lab.Eventually(t, "the PGs of "+osd, func() error {
+			must(t, json.Unmarshal(s.runLine(t, "pg ls-by-osd "+osd+" -f json"), &list))
+			if !list.Ready || holdsPGs != (len(list.PGs) > 0 && list.PGs[0].Epoch > 0) {
+				return fmt.Errorf("they are %+v", list)
+			}
+			return nil
+		})
+	}
+}
