@@ -15,6 +15,7 @@ const (
 	maxCandidates  = 8
 
 	checkUrgently = 500 * time.Millisecond
+	checkToKeep   = 2 * time.Second // an agreement stays fresh while its node waits for another guard
 	checkSoon     = 3 * time.Second
 	checkOpen     = 15 * time.Second
 	checkAtRest   = 30 * time.Second
@@ -179,8 +180,17 @@ func (c *check) failure() string {
 	return "the health check fails: " + cmp.Or(c.evidence.Reason, "it gave no reason")
 }
 
+// hasAgreed tells whether the store has accepted the first candidate, on evidence that is still fresh.
+func (c *check) hasAgreed(now time.Time) bool {
+	if len(c.candidates) == 0 || !c.passes() || !c.fresh(time.Time{}, now) {
+		return false
+	}
+	verdict, vetted := c.evidence.verdict(c.candidates[0].Members)
+	return vetted && verdict.Refusal == ""
+}
+
 // question returns nil for a guard with no check to run.
-func (g *guard) question(wantsToOpen bool) *Question {
+func (g *guard) question(wantsToOpen bool, now time.Time) *Question {
 	c := &g.check
 	if !c.wanted || !g.enforced {
 		return nil
@@ -201,6 +211,8 @@ func (g *guard) question(wantsToOpen bool) *Question {
 		q.Turn = &OpenTurn{Domain: turn.Domain, Began: turn.Began}
 	}
 	switch {
+	case c.hasAgreed(now):
+		q.Every = checkToKeep
 	case len(c.candidates) > 0, wantsToOpen, len(g.waiters) > 0 && podsUp && len(g.down) > 0:
 		q.Every = checkUrgently
 	case q.Turn != nil, len(g.waiters) > 0, podsUp && (c.fails() || len(c.dirty) > 0):

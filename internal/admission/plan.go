@@ -129,7 +129,7 @@ func (p *planner) assessGuards() {
 func (p *planner) conclude(g *guard, neighbours neighbourhood) *Outcome {
 	out := &Outcome{Guard: g.Guard, Changed: g.hasBudget}
 	if g.enforced {
-		out.Question = g.question(p.chooseLimit(g, neighbours))
+		out.Question = g.question(p.chooseLimit(g, neighbours), p.Now)
 		out.Record, out.Changed = &g.next, p.finishRecord(g)
 		out.Admits, out.Notices = g.admitted, g.notices
 		for uid, pod := range g.standingPods(g.next.Excluded()) {

@@ -62,11 +62,11 @@ func (k *osdCheck) keepFlags(ctx context.Context, accepted *admission.Departure,
 	return k.lower(ctx, k.record, present, wanted, []*api.DrainGuard{k.request.Guard})
 }
 
-// nextInLine returns the departure that waits only for the PGs of a turn whose OSDs are all back, or nil.
+// nextInLine returns the departure that waits only for the open turn's OSDs to boot and catch up, or nil.
 // Its flag is set meanwhile, since the mons take a second to commit one.
 func (k *osdCheck) nextInLine() *admission.Departure {
-	allUp := k.pgs != nil && len(k.needed())+len(k.silent) == 0
-	if !allUp || k.request.Turn == nil || k.turnIsOverdue() || len(k.request.Candidates) == 0 {
+	turn := k.request.Turn
+	if turn == nil || k.turnIsOverdue() || len(k.request.Candidates) == 0 || !k.membersIn(turn.Domain).IsSuperset(k.needed()) {
 		return nil
 	}
 	return &k.request.Candidates[0]

@@ -84,12 +84,12 @@ func TestTheNextDomainIsFlaggedWhileTheLastCatchesUp(t *testing.T) {
 	next := leave("b", "2", "3")
 	catchingUp := func() *fixture {
 		f := inTurn(t)
-		f.sim.Edit((*cephsim.State).FreezeReports)
+		f.setRunning(false, "4")
 		f.check(next)
 		f.expectNoout("a")
-		f.setRunning(true, "0", "1")
+		f.setRunning(true, "4")
 		f.advance(time.Minute)
-		f.expect(next, "not clean", "not clean")
+		f.expect(next, "osd.0, osd.1 down", "osd.0, osd.1 down")
 		f.expectNoout("a", "b")
 		return f
 	}

@@ -116,7 +116,7 @@ func (r *Runner) sync(ctx context.Context, key string) error {
 	old := q.evidence
 	q.evidence = evidence
 	// A planner in a hurry may be waiting for no more than the same answer again.
-	if old == nil || q.request.Every <= time.Second || old.Fingerprint != evidence.Fingerprint || !reflect.DeepEqual(old.Finding, evidence.Finding) {
+	if old == nil || len(q.request.Candidates) > 0 || q.request.Every <= time.Second || old.Fingerprint != evidence.Fingerprint || !reflect.DeepEqual(old.Finding, evidence.Finding) {
 		r.answered()
 	}
 	r.queue.AddAfter(key, q.delay())
