@@ -41,7 +41,7 @@ func (l *Lab) Mark(t TB) Mark {
 	file := l.openAuditLog(t)
 	defer file.Close()
 	end, err := file.Seek(0, io.SeekEnd)
-	must(t, err)
+	Must(t, err)
 	return Mark(end)
 }
 
@@ -51,9 +51,9 @@ func (l *Lab) Requests(t TB, user string, since Mark) []Request {
 	file := l.openAuditLog(t)
 	defer file.Close()
 	_, err := file.Seek(int64(since), io.SeekStart)
-	must(t, err)
+	Must(t, err)
 	log, err := io.ReadAll(file)
-	must(t, err)
+	Must(t, err)
 
 	var requests []Request
 	for line := range bytes.Lines(log) {
@@ -98,6 +98,6 @@ func (l *Lab) openAuditLog(t TB) *os.File {
 		t.Fatalf("this lab keeps no audit log: set Options.Audit")
 	}
 	file, err := os.OpenFile(filepath.Join(l.Dir, auditFile), os.O_RDONLY|os.O_CREATE, 0o600)
-	must(t, err)
+	Must(t, err)
 	return file
 }

@@ -17,7 +17,7 @@ func Binaries(t TB, version string) string {
 	t.Helper()
 	if variable := binVariable(version); os.Getenv(variable) != "" {
 		dir, err := filepath.Abs(os.Getenv(variable))
-		must(t, err)
+		Must(t, err)
 		if lacks := missing(dir); len(lacks) > 0 {
 			t.Fatalf("%s names %s, which lacks %s", variable, dir, strings.Join(lacks, ", "))
 		}
@@ -55,9 +55,9 @@ func missing(dir string) (lacks []string) {
 func cacheDir(t TB) string {
 	t.Helper()
 	base, err := os.UserCacheDir()
-	must(t, err)
+	Must(t, err)
 	dir := filepath.Join(base, "bulkhead")
-	must(t, os.MkdirAll(dir, 0o750))
+	Must(t, os.MkdirAll(dir, 0o750))
 	return dir
 }
 
@@ -65,7 +65,7 @@ func cacheDir(t TB) string {
 func lock(t TB, path string) (unlock func()) {
 	t.Helper()
 	file, err := os.Create(path)
-	must(t, err)
-	must(t, syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
+	Must(t, err)
+	Must(t, syscall.Flock(int(file.Fd()), syscall.LOCK_EX))
 	return func() { _ = file.Close() }
 }

@@ -19,14 +19,14 @@ func (l *Lab) ReplaceConfigMap(t TB, namespace, name string, data map[string]str
 	if apierrors.IsNotFound(err) {
 		_, err = configMaps.Create(t.Context(), want, metav1.CreateOptions{})
 	}
-	must(t, err)
+	Must(t, err)
 }
 
 // EventsSaying lists the Events of a namespace whose "type reason object: message" contains every part.
 func (l *Lab) EventsSaying(t TB, namespace string, parts ...string) []corev1.Event {
 	t.Helper()
 	list, err := l.Core.CoreV1().Events(namespace).List(t.Context(), metav1.ListOptions{})
-	must(t, err)
+	Must(t, err)
 	return slices.DeleteFunc(list.Items, func(e corev1.Event) bool {
 		line := fmt.Sprintf("%s %s %s: %s", e.Type, e.Reason, e.InvolvedObject.Name, e.Message)
 		return slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) })

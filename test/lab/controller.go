@@ -36,7 +36,7 @@ func (l *Lab) RunControllerEnv(t TB, env []string, args ...string) *Controller {
 func (l *Lab) runController(t TB, binary string, env, args []string) *Controller {
 	t.Helper()
 	health, err := FreeAddress()
-	must(t, err)
+	Must(t, err)
 	c := &Controller{HealthURL: "http://" + health, Kubeconfig: l.KubeconfigFor(t, SystemNamespace, ServiceAccount)}
 	cmd := exec.Command(binary, append([]string{
 		"--kubeconfig=" + c.Kubeconfig, "--namespace=" + SystemNamespace,
@@ -44,7 +44,7 @@ func (l *Lab) runController(t TB, binary string, env, args []string) *Controller
 	}, args...)...)
 	cmd.Env = append(append(l.Env(), "KUBECONFIG="+c.Kubeconfig, "GORACE=atexit_sleep_ms=0"), env...)
 	c.Process, err = StartProcess(cmd, l.newFile(t, "bulkhead-*.log"))
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(func() { c.finish(t) })
 	return c
 }
@@ -52,7 +52,7 @@ func (l *Lab) runController(t TB, binary string, env, args []string) *Controller
 // WaitReady waits until /readyz answers 200.
 func (c *Controller) WaitReady(t TB) *Controller {
 	t.Helper()
-	must(t, c.Await(t.Context(), func() error {
+	Must(t, c.Await(t.Context(), func() error {
 		_, err := Get(t.Context(), c.HealthURL+"/readyz")
 		return err
 	}))

@@ -58,13 +58,25 @@ func (c *controlPlane) start(ctx context.Context) error {
 	if err := c.startAPIServer(ctx); err != nil || c.options.APIOnly {
 		return err
 	}
-	return errors.Join(c.startManager(), c.startScheduler())
+	if err := errors.Join(c.startManager(), c.startScheduler()); err != nil {
+		return err
+	}
+	return c.probe(ctx)
 }
 
-func (c *controlPlane) stop() {
-	for _, p := range []*Process{c.scheduler, c.manager, c.apiServer, c.etcd} {
-		p.Kill()
+// stop returns the logs of the servers that had ended by themselves.
+func (c *controlPlane) stop() error {
+	var died []error
+	all := []*Process{c.scheduler, c.manager, c.apiServer, c.etcd}
+	for _, p := range all {
+		if p != nil && p.Exited() {
+			died = append(died, p.exitError())
+		}
 	}
+	for _, p := range all {
+		servers.kill(p)
+	}
+	return errors.Join(died...)
 }
 
 func (c *controlPlane) old() bool { return c.options.Version == OldVersion }
@@ -102,13 +114,9 @@ func (c *controlPlane) configure() (err error) {
 			return err
 		}
 	}
-	scheduler := fmt.Sprintf(schedulerConfig, "v1")
-	if c.old() {
-		scheduler = fmt.Sprintf(schedulerConfig, "v1beta1")
-	}
 	for name, content := range map[string][]byte{
 		"tls.crt": c.certificate, "tls.key": servingKey, "signing.key": signingKey, "tokens.csv": tokens,
-		"scheduler.yaml": []byte(scheduler), "audit.yaml": []byte(auditPolicy), "egress.yaml": []byte(egressConfig),
+		"audit.yaml": []byte(auditPolicy), "egress.yaml": []byte(egressConfig),
 	} {
 		if err := os.WriteFile(filepath.Join(c.dir, name), content, 0o600); err != nil {
 			return err
@@ -140,7 +148,11 @@ func (c *controlPlane) run(program string, args ...string) (*Process, error) {
 	cmd.Dir = c.dir
 	// Nothing of the user's environment gets in. GOGC trades memory for CPU.
 	cmd.Env = []string{"HOME=" + c.dir, "GOGC=300", "ETCD_UNSUPPORTED_ARCH=arm64"}
-	return StartProcess(cmd, filepath.Join(c.dir, program+".log"))
+	p, err := StartProcess(cmd, filepath.Join(c.dir, program+".log"))
+	if err == nil {
+		servers.add(p)
+	}
+	return p, err
 }
 
 func (c *controlPlane) startEtcd() (err error) {
@@ -185,15 +197,16 @@ func (c *controlPlane) startAPIServer(ctx context.Context) error {
 		return err
 	}
 	client := kubernetes.NewForConfigOrDie(c.config(c.tokens[systemUser])).Discovery().RESTClient()
-	err = c.apiServer.Await(ctx, func() error {
+	err = poll(ctx, func() error {
 		return errors.Join(
 			client.Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error(),
-			client.Get().AbsPath("/api/v1/namespaces/default").MaxRetries(0).Do(ctx).Error())
+			client.Get().AbsPath("/api/v1/namespaces/default").MaxRetries(0).Do(ctx).Error(),
+			client.Get().AbsPath("/api/v1/namespaces/kube-system").MaxRetries(0).Do(ctx).Error())
 	})
-	if err != nil && c.etcd.Exited() {
-		return fmt.Errorf("etcd ended:\n%s", c.etcd.tail(20))
+	if err != nil {
+		return fmt.Errorf("waiting for kube-apiserver: %w", err)
 	}
-	return err
+	return nil
 }
 
 func (c *controlPlane) startManager() (err error) {
@@ -211,11 +224,23 @@ func (c *controlPlane) startManager() (err error) {
 	return err
 }
 
-func (c *controlPlane) startScheduler() (err error) {
-	args := []string{"--config=scheduler.yaml", "--secure-port=0"}
-	if c.old() {
-		args = append(args, "--port=0")
+func (c *controlPlane) startScheduler() error {
+	config, err := c.schedulerConfig()
+	if err != nil {
+		return err
 	}
-	c.scheduler, err = c.run("kube-scheduler", args...)
+	if err := os.WriteFile(filepath.Join(c.dir, "scheduler.yaml"), []byte(config), 0o600); err != nil {
+		return err
+	}
+	c.scheduler, err = c.run("kube-scheduler", "--config=scheduler.yaml", "--secure-port=0")
 	return err
+}
+
+func (c *controlPlane) schedulerConfig() (string, error) {
+	if !c.old() {
+		return fmt.Sprintf(schedulerConfig, "v1"), nil
+	}
+	// Given a file, this scheduler ignores --port=0. It would listen on 0.0.0.0:10251, or exit if another lab's does.
+	address, err := FreeAddress()
+	return fmt.Sprintf(schedulerConfig+"healthzBindAddress: %[2]s\nmetricsBindAddress: %[2]s\n", "v1beta1", address), err
 }

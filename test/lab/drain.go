@@ -31,7 +31,7 @@ func (l *Lab) Drain(t TB, node string, args ...string) *Drain {
 	cmd := l.kubectl(ctx, append([]string{"drain", node, "--ignore-daemonsets", "--delete-emptydir-data"}, args...)...)
 	process, err := StartProcess(cmd, l.newFile(t, "drain-*.log"))
 	d := &Drain{Node: node, cancel: cancel}
-	must(t, err)
+	Must(t, err)
 	d.output = process.Log
 	d.done = inBackground(func() {
 		<-process.Done()
@@ -85,7 +85,7 @@ func (d *Drain) Wait(t TB) {
 			t.Fatalf("the drain of %s failed: %v\n%s", d.Node, d.err, d.Output())
 		}
 	case <-time.After(Patience):
-		t.Fatalf("the drain of %s is stuck:\n%s", d.Node, d.Output())
+		t.Fatalf("the drain of %s is stuck:\n%s%s", d.Node, d.Output(), servers.logs())
 	}
 }
 

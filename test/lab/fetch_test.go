@@ -32,11 +32,11 @@ func releaseFiles(t *testing.T) fstest.MapFS {
 	var archive bytes.Buffer
 	zipped := gzip.NewWriter(&archive)
 	entries := tar.NewWriter(zipped)
-	must(t, entries.AddFS(fstest.MapFS{
+	Must(t, entries.AddFS(fstest.MapFS{
 		"release/Documentation/etcd/README": {}, "release/etcd": {Data: []byte("etcd")}, "release/etcdctl": {},
 	}))
-	must(t, entries.Close())
-	must(t, zipped.Close())
+	Must(t, entries.Close())
+	Must(t, zipped.Close())
 	files[servedEtcd+etcdArchive] = &fstest.MapFile{Data: archive.Bytes()}
 	files[servedEtcd+"SHA256SUMS"] = &fstest.MapFile{
 		Data: fmt.Appendf(nil, "%x  etcd-other.zip\n%x  %s\n", sha256.Sum256(nil), sha256.Sum256(archive.Bytes()), etcdArchive),
@@ -53,7 +53,7 @@ func serveReleases(t *testing.T, files fstest.MapFS) releases {
 func TestFetchFromReleases(t *testing.T) {
 	t.Setenv("PATH", "")
 	prefix := filepath.Join(t.TempDir(), "prefix")
-	must(t, fetch(t.Context(), serveReleases(t, releaseFiles(t)), "1.2.3", prefix))
+	Must(t, fetch(t.Context(), serveReleases(t, releaseFiles(t)), "1.2.3", prefix))
 	if lacks := missing(filepath.Join(prefix, "bin")); len(lacks) > 0 {
 		t.Errorf("not installed: %v", lacks)
 	}
@@ -92,7 +92,7 @@ func TestFetchKeepsNothingUnverified(t *testing.T) {
 func TestFetchPrefersConda(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("PATH", dir)
-	must(t, writeProgram(filepath.Join(dir, "mamba"), strings.NewReader("#!/bin/sh\necho \"no such package\" >&2; exit 1\n")))
+	Must(t, writeProgram(filepath.Join(dir, "mamba"), strings.NewReader("#!/bin/sh\necho \"no such package\" >&2; exit 1\n")))
 	err := fetch(t.Context(), serveReleases(t, releaseFiles(t)), "1.2.3", filepath.Join(dir, "prefix"))
 	if err == nil || !strings.Contains(err.Error(), "kubernetes-server=1.2.3") || !strings.Contains(err.Error(), "no such package") {
 		t.Errorf("got %v, want mamba's command and its complaint", err)

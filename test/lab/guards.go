@@ -15,20 +15,20 @@ import (
 func (l *Lab) AddGuard(t TB, namespace, name, spec string) {
 	t.Helper()
 	guard := &unstructured.Unstructured{}
-	must(t, yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %[3]s}}, %s}}",
+	Must(t, yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %[3]s}}, %s}}",
 		api.GroupVersion, api.Kind, name, spec), guard))
 	_, err := l.Dynamic.Resource(api.DrainGuards).Namespace(namespace).Create(t.Context(), guard, metav1.CreateOptions{})
-	must(t, err)
+	Must(t, err)
 }
 
 // Guards lists the guards of a namespace.
 func (l *Lab) Guards(t TB, namespace string) []api.DrainGuard {
 	t.Helper()
 	list, err := l.Dynamic.Resource(api.DrainGuards).Namespace(namespace).List(t.Context(), metav1.ListOptions{})
-	must(t, err)
+	Must(t, err)
 	guards := make([]api.DrainGuard, len(list.Items))
 	for i, item := range list.Items {
-		must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &guards[i]))
+		Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &guards[i]))
 	}
 	return guards
 }

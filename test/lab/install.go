@@ -32,7 +32,7 @@ func (l *Lab) Install(t TB, components ...string) {
 	// The kubectl of OldVersion would refuse the CRD's CEL rules, which its server ignores.
 	validate := fmt.Sprintf("--validate=%t", !l.plane.old())
 	_, err := l.TryKubectl(t.Context(), Manifests(t, withoutControllerPod, components...), "apply", validate, "-f", "-")
-	must(t, err)
+	Must(t, err)
 	l.WaitForCRDs(t)
 	l.RestartControllerManager(t)
 }
@@ -51,21 +51,21 @@ func (l *Lab) WaitForCRDs(t TB) {
 func Manifests(t TB, extra string, components ...string) string {
 	t.Helper()
 	root := RepoRoot(t)
-	must(t, os.MkdirAll(filepath.Join(root, "bin"), 0o750))
+	Must(t, os.MkdirAll(filepath.Join(root, "bin"), 0o750))
 	overlay, err := os.MkdirTemp(filepath.Join(root, "bin"), "overlay-") // kustomize takes only relative paths
-	must(t, err)
+	Must(t, err)
 	defer os.RemoveAll(overlay)
 
 	kustomization := []byte(extra + "\nresources: [../../manifests]\ncomponents:\n")
 	for _, component := range components {
 		kustomization = fmt.Appendf(kustomization, "- ../../manifests/components/%s\n", component)
 	}
-	must(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), kustomization, 0o600))
+	Must(t, os.WriteFile(filepath.Join(overlay, "kustomization.yaml"), kustomization, 0o600))
 	// The kubectl of OldVersion knows no components.
 	cmd := exec.CommandContext(t.Context(), filepath.Join(Binaries(t, DefaultVersion), "kubectl"), "kustomize", overlay)
 	cmd.Env = []string{"HOME=" + overlay}
 	rendered, err := Output(cmd)
-	must(t, err)
+	Must(t, err)
 	return rendered
 }
 
@@ -75,16 +75,16 @@ func (l *Lab) KubeconfigFor(t TB, namespace, serviceAccount string) string {
 	request, err := l.quiet.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), serviceAccount,
 		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: ptr.To[int64](30 * 24 * 3600)}},
 		metav1.CreateOptions{})
-	must(t, err)
+	Must(t, err)
 	path := l.newFile(t, serviceAccount+"-*.kubeconfig")
-	must(t, l.plane.writeKubeconfig(path, request.Status.Token))
+	Must(t, l.plane.writeKubeconfig(path, request.Status.Token))
 	return path
 }
 
 func (l *Lab) newFile(t TB, pattern string) string {
 	t.Helper()
 	file, err := os.CreateTemp(l.Dir, pattern)
-	must(t, err)
-	must(t, file.Close())
+	Must(t, err)
+	Must(t, file.Close())
 	return file.Name()
 }

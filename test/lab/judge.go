@@ -69,7 +69,7 @@ func (l *Lab) Judge(t TB, rule Rule) *Judge {
 			t.Errorf("unsafe: %s", violation)
 		}
 	})
-	must(t, err)
+	Must(t, err)
 	cache.WaitForCacheSync(t.Context().Done(), registration.HasSynced)
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -42,7 +42,7 @@ func (l *Lab) Kubectl(t TB, args ...string) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.Context()), Patience)
 	defer cancel()
 	out, err := l.TryKubectl(ctx, "", args...)
-	must(t, err)
+	Must(t, err)
 	return out
 }
 
@@ -50,7 +50,7 @@ func (l *Lab) Kubectl(t TB, args ...string) string {
 func (l *Lab) Apply(t TB, yaml string) {
 	t.Helper()
 	_, err := l.TryKubectl(t.Context(), yaml, "apply", "-f", "-")
-	must(t, err)
+	Must(t, err)
 }
 
 // Namespace creates a namespace with a new name that starts with prefix. It
@@ -59,7 +59,7 @@ func (l *Lab) Namespace(t TB, prefix string) string {
 	t.Helper()
 	namespace, err := l.Core.CoreV1().Namespaces().Create(t.Context(),
 		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: prefix + "-"}}, metav1.CreateOptions{})
-	must(t, err)
+	Must(t, err)
 	return namespace.Name
 }
 

@@ -45,7 +45,7 @@ type PodHooks struct {
 func (l *Lab) OnPods(t TB, namespace, selector string, hooks PodHooks) {
 	t.Helper()
 	parsed, err := labels.Parse(selector)
-	must(t, err)
+	Must(t, err)
 	k, rule := l.kubelets, &hookRule{namespace, parsed, hooks}
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -71,7 +71,8 @@ type Lab struct {
 	quiet kubernetes.Interface
 }
 
-// Start starts a lab that stops when t ends.
+// Start returns a lab whose servers have all been seen to work. It stops when t ends.
+// If a server ends before that, every wait fails at once with its log.
 func Start(t TB, options Options) *Lab {
 	t.Helper()
 	if options.Version == "" {
@@ -79,13 +80,20 @@ func Start(t TB, options Options) *Lab {
 	}
 	bin := Binaries(t, options.Version)
 	dir, err := os.MkdirTemp("", "bulkhead-lab-")
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	Must(t, err)
+	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
 
 	l := &Lab{Dir: dir, Bin: bin, Kubeconfig: filepath.Join(dir, AdminUser+".kubeconfig"), options: options}
 	l.plane = &controlPlane{dir: dir, bin: bin, options: options}
-	t.Cleanup(l.plane.stop)
-	must(t, l.plane.start(t.Context()))
+	t.Cleanup(func() {
+		// A start that failed has shown the log already.
+		if err := l.plane.stop(); err != nil && l.Config != nil {
+			t.Errorf("while the lab ran, %v", err)
+		}
+	})
+	if err := l.plane.start(t.Context()); err != nil {
+		t.Fatalf("the lab did not come up: %v", err)
+	}
 
 	l.Config = l.plane.config(l.plane.tokens[AdminUser])
 	l.Core = kubernetes.NewForConfigOrDie(l.Config)
@@ -96,21 +104,24 @@ func Start(t TB, options Options) *Lab {
 	if !options.NoKubelets {
 		ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
 		t.Cleanup(func() { cancel(); l.kubelets.wait() })
-		must(t, l.kubelets.start(ctx))
+		Must(t, l.kubelets.start(ctx))
 	}
 	l.servePodNetwork(t)
 	return l
 }
 
 // StopAPIServer kills the API server. The data stays in etcd.
-func (l *Lab) StopAPIServer() { l.plane.apiServer.Kill() }
+func (l *Lab) StopAPIServer() {
+	servers.kill(l.plane.apiServer)
+	l.plane.apiServer = nil
+}
 
 // RestartAPIServer starts the API server again on the same port, after killing
 // it if it runs, and waits until it is ready.
 func (l *Lab) RestartAPIServer(t TB) {
 	t.Helper()
 	l.StopAPIServer()
-	must(t, l.plane.startAPIServer(t.Context()))
+	Must(t, l.plane.startAPIServer(t.Context()))
 }
 
 // RestartControllerManager makes the garbage collector see new CRDs at once,
@@ -118,8 +129,9 @@ func (l *Lab) RestartAPIServer(t TB) {
 func (l *Lab) RestartControllerManager(t TB) {
 	t.Helper()
 	if !l.options.APIOnly {
-		l.plane.manager.Kill()
-		must(t, l.plane.startManager())
+		servers.kill(l.plane.manager)
+		Must(t, l.plane.startManager())
+		Must(t, l.plane.probe(t.Context()))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -17,6 +18,10 @@ import (
 )
 
 func TestLab(t *testing.T) {
+	// The old scheduler's default port is taken, as by a second lab. An error means that it is so already.
+	if taken, err := net.Listen("tcp", "127.0.0.1:10251"); err == nil {
+		t.Cleanup(func() { _ = taken.Close() })
+	}
 	for _, version := range []string{lab.DefaultVersion, lab.OldVersion} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()

@@ -21,7 +21,7 @@ func WaitChange[T any](t TB, changes watch.Interface, done func(T) bool) {
 				return
 			}
 		case <-limit:
-			t.Fatalf("the change did not come within %s", Patience)
+			t.Fatalf("the change did not come within %s%s", Patience, servers.logs())
 		}
 	}
 }

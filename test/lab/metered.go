@@ -16,9 +16,9 @@ type Metered struct {
 func (l *Lab) RunMetered(t TB, args ...string) *Metered {
 	t.Helper()
 	metrics, err := FreeAddress()
-	must(t, err)
+	Must(t, err)
 	pprof, err := FreeAddress()
-	must(t, err)
+	Must(t, err)
 	args = append([]string{"--metrics-bind-address=" + metrics, "--pprof-bind-address=" + pprof}, args...)
 	return &Metered{Controller: l.RunController(t, args...), MetricsURL: "http://" + metrics + "/metrics", PprofURL: "http://" + pprof + "/debug/pprof/"}
 }
@@ -27,14 +27,14 @@ func (l *Lab) RunMetered(t TB, args ...string) *Metered {
 func (m *Metered) Metric(t TB, series string) float64 {
 	t.Helper()
 	page, err := Get(t.Context(), m.MetricsURL)
-	must(t, err)
+	Must(t, err)
 	_, rest, found := strings.Cut(page, "\n"+series+" ")
 	if !found {
 		t.Fatalf("the controller has no metric %s", series)
 	}
 	text, _, _ := strings.Cut(rest, "\n")
 	value, err := strconv.ParseFloat(text, 64)
-	must(t, err)
+	Must(t, err)
 	return value
 }
 
@@ -42,6 +42,6 @@ func (m *Metered) Metric(t TB, series string) float64 {
 func (m *Metered) Profile(t TB, name string) string {
 	t.Helper()
 	profile, err := Get(t.Context(), m.PprofURL+name)
-	must(t, err)
+	Must(t, err)
 	return profile
 }

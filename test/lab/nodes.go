@@ -43,7 +43,7 @@ func (l *Lab) AddNode(t TB, name string, labels map[string]string, taints ...cor
 			{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: now, LastTransitionTime: now},
 		}},
 	}, metav1.CreateOptions{})
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(func() {
 		// The test may have deleted the node, or stopped the API server.
 		_ = l.quiet.CoreV1().Nodes().Delete(context.Background(), name, metav1.DeleteOptions{})
@@ -69,19 +69,19 @@ func (l *Lab) Heartbeat(t TB, name string) {
 func (l *Lab) patchNodeReady(t TB, name, fields string) {
 	t.Helper()
 	_, err := l.quiet.CoreV1().Nodes().PatchStatus(t.Context(), name, []byte(`{"status":{"conditions":[{"type":"Ready",`+fields+`}]}}`))
-	must(t, err)
+	Must(t, err)
 }
 
 // Cordon marks a node unschedulable.
 func (l *Lab) Cordon(t TB, name string) {
 	t.Helper()
-	must(t, l.setUnschedulable(t.Context(), name, true))
+	Must(t, l.setUnschedulable(t.Context(), name, true))
 }
 
 // Uncordon marks a node schedulable.
 func (l *Lab) Uncordon(t TB, name string) {
 	t.Helper()
-	must(t, l.setUnschedulable(t.Context(), name, false))
+	Must(t, l.setUnschedulable(t.Context(), name, false))
 }
 
 func (l *Lab) setUnschedulable(ctx context.Context, name string, value bool) error {
@@ -93,7 +93,7 @@ func (l *Lab) setUnschedulable(ctx context.Context, name string, value bool) err
 // EditNode changes a node's metadata or spec.
 func (l *Lab) EditNode(t TB, name string, edit func(*corev1.Node)) {
 	t.Helper()
-	must(t, editNode(t.Context(), l.Core, name, edit))
+	Must(t, editNode(t.Context(), l.Core, name, edit))
 }
 
 func editNode(ctx context.Context, client kubernetes.Interface, name string, edit func(*corev1.Node)) error {

@@ -30,7 +30,7 @@ func podIP(n uint32) string {
 func (l *Lab) servePodNetwork(t TB) {
 	t.Helper()
 	listener, err := net.Listen("unix", filepath.Join(l.Dir, "pods.sock"))
-	must(t, err)
+	Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {

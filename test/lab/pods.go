@@ -29,7 +29,7 @@ func PodReady(pod *corev1.Pod) bool {
 func (l *Lab) Pod(t TB, namespace, name string) *corev1.Pod {
 	t.Helper()
 	pod, err := l.quiet.CoreV1().Pods(namespace).Get(t.Context(), name, metav1.GetOptions{})
-	must(t, err)
+	Must(t, err)
 	return pod
 }
 
@@ -37,7 +37,7 @@ func (l *Lab) Pod(t TB, namespace, name string) *corev1.Pod {
 func (l *Lab) Pods(t TB, namespace, selector string) []corev1.Pod {
 	t.Helper()
 	list, err := l.quiet.CoreV1().Pods(namespace).List(t.Context(), metav1.ListOptions{LabelSelector: selector})
-	must(t, err)
+	Must(t, err)
 	return list.Items
 }
 
@@ -67,7 +67,7 @@ func (l *Lab) SetPodReady(t TB, namespace, name string, ready bool) {
 	for i := range status.ContainerStatuses {
 		status.ContainerStatuses[i].Ready = ready
 	}
-	must(t, patchStatus(t.Context(), l.quiet, pod, status))
+	Must(t, patchStatus(t.Context(), l.quiet, pod, status))
 }
 
 // RestartContainers counts a restart in a pod that was too quick to show as unready.
@@ -77,7 +77,7 @@ func (l *Lab) RestartContainers(t TB, namespace, name string) {
 	for i := range pod.Status.ContainerStatuses {
 		pod.Status.ContainerStatuses[i].RestartCount++
 	}
-	must(t, patchStatus(t.Context(), l.quiet, pod, corev1.PodStatus{ContainerStatuses: pod.Status.ContainerStatuses}))
+	Must(t, patchStatus(t.Context(), l.quiet, pod, corev1.PodStatus{ContainerStatuses: pod.Status.ContainerStatuses}))
 }
 
 // patchStatus merges status into that of pod, and not of a later pod of the same name.

@@ -113,11 +113,15 @@ func (p *Process) Await(ctx context.Context, check func() error) error {
 	})
 	switch {
 	case p.Exited():
-		return fmt.Errorf("%s ended (%v):\n%s", p.name(), p.cmd.ProcessState, p.tail(20))
+		return p.exitError()
 	case err != nil:
-		return fmt.Errorf("waiting for %s: %w\n%s", p.name(), err, p.tail(20))
+		return fmt.Errorf("waiting for %s: %w\nthe end of its own log:\n%s", p.name(), err, p.tail(20))
 	}
 	return nil
+}
+
+func (p *Process) exitError() error {
+	return fmt.Errorf("%s ended (%v):\n%s", p.name(), p.cmd.ProcessState, p.tail(20))
 }
 
 func (p *Process) name() string { return filepath.Base(p.cmd.Path) }

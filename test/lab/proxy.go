@@ -19,20 +19,20 @@ import (
 func (l *Lab) Proxy(t TB, serve func(w http.ResponseWriter, r *http.Request, forward http.Handler)) (kubeconfig string) {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", l.KubeconfigFor(t, SystemNamespace, ServiceAccount))
-	must(t, err)
+	Must(t, err)
 	host, err := url.Parse(config.Host)
-	must(t, err)
+	Must(t, err)
 	forward := httputil.NewSingleHostReverseProxy(host)
 	forward.ErrorLog = log.New(io.Discard, "", 0) // each watch ends in an error
 	forward.Transport, err = rest.TransportFor(config)
-	must(t, err)
+	Must(t, err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { serve(w, r, forward) }))
 	t.Cleanup(server.Close)
 
 	folder, err := os.MkdirTemp(l.Dir, "proxy")
-	must(t, err)
+	Must(t, err)
 	kubeconfig = filepath.Join(folder, "kubeconfig")
 	text := "{apiVersion: v1, kind: Config, current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: '" + server.URL + "'}}]}"
-	must(t, os.WriteFile(kubeconfig, []byte(text), 0o600))
+	Must(t, os.WriteFile(kubeconfig, []byte(text), 0o600))
 	return kubeconfig
 }

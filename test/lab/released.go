@@ -31,15 +31,15 @@ func (l *Lab) RunReleased(t Skipper, env []string, args ...string) *Controller {
 func buildRelease(t Skipper, binary string) {
 	t.Helper()
 	source, err := os.MkdirTemp("", "bulkhead-release")
-	must(t, err)
+	Must(t, err)
 	defer func() { _ = os.RemoveAll(source) }()
 	archive := filepath.Join(source, "source.tar")
 	_, err = Output(exec.CommandContext(t.Context(), "git", "-C", RepoRoot(t), "archive", "--output="+archive, release))
 	if err != nil && os.Getenv("CI") != "true" {
 		t.Skipf("this needs git, and the commit %s: %v", release, err)
 	}
-	must(t, err)
+	Must(t, err)
 	_, err = Output(exec.CommandContext(t.Context(), "tar", "-C", source, "-xf", archive))
-	must(t, err)
+	Must(t, err)
 	buildProgram(t, source, binary)
 }

@@ -11,7 +11,7 @@ import (
 func RepoRoot(t TB) string {
 	t.Helper()
 	dir, err := os.Getwd()
-	must(t, err)
+	Must(t, err)
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
 			return dir
@@ -47,7 +47,7 @@ func Binary(t TB) string {
 	if build.binary == "" {
 		root := RepoRoot(t)
 		binary := filepath.Join(root, "bin", "lab", "bulkhead")
-		must(t, os.MkdirAll(filepath.Dir(binary), 0o750))
+		Must(t, os.MkdirAll(filepath.Dir(binary), 0o750))
 		defer lock(t, binary+".lock")()
 		buildProgram(t, root, binary)
 		build.binary = binary

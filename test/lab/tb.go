@@ -131,7 +131,8 @@ func (p *program) lastCleanup() func() {
 	return last
 }
 
-func must(t TB, err error) {
+// Must fails t if err is not nil.
+func Must(t TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatalf("%v", err)

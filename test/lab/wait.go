@@ -14,6 +14,7 @@ const Patience = 2 * time.Minute
 const pollInterval = 100 * time.Millisecond
 
 // Eventually waits until check returns nil, and fails t with its last error after Patience.
+// The failure shows the servers' logs, and comes at once if one of them has died.
 func Eventually(t TB, what string, check func() error) {
 	t.Helper()
 	if err := poll(t.Context(), check); err != nil {
@@ -38,13 +39,15 @@ func Consistently(t TB, what string, period time.Duration, check func() error) {
 func poll(ctx context.Context, check func() error) error {
 	var last error
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, Patience, true, func(context.Context) (bool, error) {
-		last = check()
-		return last == nil, nil
+		if last = check(); last == nil {
+			return true, nil
+		}
+		return false, servers.died()
 	})
-	if err != nil {
-		return fmt.Errorf("%w: %w", err, last)
+	if wait.Interrupted(err) {
+		return fmt.Errorf("%w: %w%s", err, last, servers.logs())
 	}
-	return nil
+	return err
 }
 
 // sleep reports whether the whole of d passed before ctx ended.

@@ -52,7 +52,7 @@ func (l *Lab) StatefulSet(t TB, w Workload) []corev1.Pod {
 		}
 	}
 	_, err := l.Core.AppsV1().StatefulSets(w.Namespace).Create(t.Context(), set, metav1.CreateOptions{})
-	must(t, err)
+	Must(t, err)
 	return l.WaitPodsReady(t, w.Namespace, w.Selector(), w.size())
 }
 
@@ -72,7 +72,7 @@ func (l *Lab) Deployments(t TB, w Workload) []corev1.Pod {
 				Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
 			},
 		}, metav1.CreateOptions{})
-		must(t, err)
+		Must(t, err)
 	}
 	return l.WaitPodsReady(t, w.Namespace, w.Selector(), w.size())
 }
@@ -124,9 +124,9 @@ func (l *Lab) localVolume(t TB, namespace, name, node string) {
 			}}}},
 		},
 	}, metav1.CreateOptions{})
-	must(t, err)
+	Must(t, err)
 	_, err = l.Core.CoreV1().PersistentVolumeClaims(namespace).Create(t.Context(), &bound, metav1.CreateOptions{})
-	must(t, err)
+	Must(t, err)
 }
 
 func claim(name, volume string) corev1.PersistentVolumeClaim {

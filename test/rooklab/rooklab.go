@@ -154,31 +154,31 @@ func (r Rook) addDeployment(t lab.TB, name string, own, others, nodes map[string
 			}},
 		},
 	}, metav1.CreateOptions{})
-	must(t, err)
+	lab.Must(t, err)
 }
 
 // Create makes one of Rook's resources from YAML that needs no apiVersion, kind or namespace.
 func (r Rook) Create(t lab.TB, kind, text string) {
 	t.Helper()
 	object := &unstructured.Unstructured{}
-	must(t, yaml.Unmarshal([]byte(text), &object.Object))
+	lab.Must(t, yaml.Unmarshal([]byte(text), &object.Object))
 	object.SetGroupVersionKind(resource(kind).GroupVersion().WithKind(kind))
 	object.SetNamespace(r.Namespace)
 	_, err := r.Lab.Dynamic.Resource(resource(kind)).Namespace(r.Namespace).Create(t.Context(), object, metav1.CreateOptions{})
-	must(t, err)
+	lab.Must(t, err)
 }
 
 // Patch merges YAML into one of Rook's resources, or a DrainGuard.
 func (r Rook) Patch(t lab.TB, kind, name, text string) {
 	t.Helper()
 	patch, err := yaml.YAMLToJSON([]byte(text))
-	must(t, err)
+	lab.Must(t, err)
 	target := resource(kind)
 	if kind == api.Kind {
 		target = api.DrainGuards
 	}
 	_, err = r.Lab.Dynamic.Resource(target).Namespace(r.Namespace).Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
-	must(t, err)
+	lab.Must(t, err)
 }
 
 // Guard returns nil if there is none of that name.
@@ -188,9 +188,9 @@ func (r Rook) Guard(t lab.TB, name string) *api.DrainGuard {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	must(t, err)
+	lab.Must(t, err)
 	guard := &api.DrainGuard{}
-	must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, guard))
+	lab.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, guard))
 	return guard
 }
 
@@ -198,7 +198,7 @@ func (r Rook) Guard(t lab.TB, name string) *api.DrainGuard {
 func (r Rook) Budgets(t lab.TB) map[string]*policyv1.PodDisruptionBudget {
 	t.Helper()
 	list, err := r.Lab.Core.PolicyV1().PodDisruptionBudgets(r.Namespace).List(t.Context(), metav1.ListOptions{})
-	must(t, err)
+	lab.Must(t, err)
 	budgets := map[string]*policyv1.PodDisruptionBudget{}
 	for i := range list.Items {
 		budgets[list.Items[i].Name] = &list.Items[i]
@@ -247,11 +247,4 @@ func (r Rook) AwaitWaiting(t lab.TB, guard, host, text string) {
 	r.AwaitGuard(t, guard, fmt.Sprintf("host %s to wait for %q", host, text), func(g *api.DrainGuard) bool {
 		return slices.ContainsFunc(g.Status.Waiting, func(w api.Waiter) bool { return w.Node == r.Node(host) && strings.Contains(w.Message, text) })
 	})
-}
-
-func must(t lab.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
 }

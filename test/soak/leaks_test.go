@@ -70,7 +70,7 @@ func (s *soak) churnGuards(count int) {
 		budgets := func(want int) func() bool {
 			return func() bool {
 				list, err := s.Core.PolicyV1().PodDisruptionBudgets(namespace).List(s.t.Context(), metav1.ListOptions{})
-				must(s.t, err)
+				lab.Must(s.t, err)
 				return len(list.Items) == want
 			}
 		}
@@ -78,7 +78,7 @@ func (s *soak) churnGuards(count int) {
 		s.until("the status of new guards", func() bool {
 			return !slices.ContainsFunc(s.Guards(s.t, namespace), func(g api.DrainGuard) bool { return g.Status.Phase == "" })
 		})
-		must(s.t, s.Dynamic.Resource(api.DrainGuards).Namespace(namespace).DeleteCollection(s.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+		lab.Must(s.t, s.Dynamic.Resource(api.DrainGuards).Namespace(namespace).DeleteCollection(s.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 		s.until("the budgets to go with their guards", budgets(0))
 		if done := made + guardsAtOnce; done == count/2 {
 			s.t.Logf("after %d guards: %s", done, s.usageOf(s.leader()))

@@ -55,9 +55,9 @@ type trap func(forward func() (code int))
 
 func newProxy(t *testing.T, l *lab.Lab, tally *tally, seed uint64) *proxy {
 	target, err := url.Parse(l.Config.Host)
-	must(t, err)
+	lab.Must(t, err)
 	transport, err := rest.TransportFor(rest.AnonymousClientConfig(l.Config))
-	must(t, err)
+	lab.Must(t, err)
 	silent := log.New(io.Discard, "", 0)
 	p := &proxy{tally: tally, random: rand.New(rand.NewPCG(seed, 1))}
 	p.epoch, p.endEpoch = context.WithCancel(context.Background())
@@ -77,12 +77,12 @@ func newProxy(t *testing.T, l *lab.Lab, tally *tally, seed uint64) *proxy {
 
 	p.kubeconfig = l.KubeconfigFor(t, lab.SystemNamespace, lab.ServiceAccount)
 	config, err := clientcmd.LoadFromFile(p.kubeconfig)
-	must(t, err)
+	lab.Must(t, err)
 	for _, cluster := range config.Clusters {
 		cluster.Server = p.server.URL
 		cluster.CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.server.Certificate().Raw})
 	}
-	must(t, clientcmd.WriteToFile(*config, p.kubeconfig))
+	lab.Must(t, clientcmd.WriteToFile(*config, p.kubeconfig))
 	return p
 }
 

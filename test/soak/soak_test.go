@@ -150,10 +150,3 @@ func (s *soak) wantAllJudged() {
 		s.t.Logf("%5d evictions judged in guard %s", judge.Outages(), name)
 	}
 }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
