@@ -52,7 +52,7 @@ func startCluster(t lab.TB) *cluster {
 func (c *cluster) guard(t lab.TB) {
 	c.RunController(t).WaitReady(t)
 	c.Apply(t, guards)
-	c.WaitPodsReady(t, lab.SystemNamespace, api.NameLabel+"="+api.CanaryName, len(store.Nodes))
+	c.WaitPodsReady(t, lab.SystemNamespace, lab.Canaries, len(store.Nodes))
 	c.awaitRest(t)
 }
 

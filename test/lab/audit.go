@@ -84,6 +84,20 @@ func (l *Lab) Writes(t TB, user string, since Mark) []Request {
 	})
 }
 
+// Written lists the controller's writes in the site's namespace, to all resources if none is named.
+func (s *Site) Written(since Mark, resources ...string) []Request {
+	s.T.Helper()
+	return slices.DeleteFunc(s.Writes(s.T, ControllerUser, since), func(r Request) bool {
+		return r.Namespace != s.Namespace || len(resources) > 0 && !slices.Contains(resources, r.Resource)
+	})
+}
+
+// NoWrites fails t if the controller has written anywhere since a mark, or does so during period.
+func (l *Lab) NoWrites(t TB, since Mark, period time.Duration) {
+	t.Helper()
+	Consistently(t, "no writes", period, func() error { return None(l.Writes(t, ControllerUser, since)) })
+}
+
 type auditEvent struct {
 	Stage, Verb, RequestURI  string
 	RequestReceivedTimestamp time.Time

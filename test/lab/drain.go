@@ -98,6 +98,14 @@ func (l *Lab) Evict(ctx context.Context, pod *corev1.Pod) error {
 		SetHeader("Content-Type", "application/json").Body(eviction).MaxRetries(0).Do(ctx).Error()
 }
 
+// Refused asks once for the eviction of a pod, and returns an error unless a budget refuses it.
+func (l *Lab) Refused(ctx context.Context, pod *corev1.Pod) error {
+	if err := l.Evict(ctx, pod); !apierrors.IsTooManyRequests(err) {
+		return fmt.Errorf("the eviction of %s gave %v, want a refusal", pod.Name, err) //nolint:errorlint // err may be nil
+	}
+	return nil
+}
+
 func (l *Lab) evictionVersion() string {
 	if l.plane.old() {
 		return "policy/v1beta1"

@@ -95,6 +95,15 @@ func (j *Judge) Outages() int {
 	return j.outages
 }
 
+// WaitOutages waits until Outages is want.
+func (j *Judge) WaitOutages(t TB, want int) {
+	t.Helper()
+	Eventually(t, fmt.Sprintf("members to have gone down %d times", want), func() error {
+		got := j.Outages()
+		return Expect(got == want, got)
+	})
+}
+
 // Ignore stops counting a member as down, as when it is excused or scaled away.
 func (j *Judge) Ignore(id string) {
 	j.mu.Lock()

@@ -13,6 +13,8 @@
 //		})
 //	}
 //
+// Each test then takes a [Site]: a namespace, with its nodes, guards and Events.
+//
 // A function that takes a TB fails it on an error, and undoes what it did when
 // that TB ends.
 package lab

@@ -12,7 +12,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"bulkhead.dev/bulkhead/test/lab"
 )
@@ -42,11 +41,7 @@ func TestLab(t *testing.T) {
 
 // threeZones returns a workload over three new nodes, each in a zone of its own.
 func threeZones(t *testing.T, l *lab.Lab) lab.Workload {
-	w := lab.Workload{Namespace: l.Namespace(t, "test"), Name: "store"}
-	for _, zone := range []string{"a", "b", "c"} {
-		w.Nodes = append(w.Nodes, l.AddNode(t, w.Namespace+"-"+zone, lab.Zone(zone)).Name)
-	}
-	return w
+	return l.NewSite(t, "test", "a", "b", "c").Workload("store", "a", "b", "c")
 }
 
 func testJudge(t *testing.T, l *lab.Lab) {
@@ -65,12 +60,7 @@ func testJudge(t *testing.T, l *lab.Lab) {
 	expect := func(outages, violations int) {
 		t.Helper()
 		for _, judge := range judges {
-			lab.Eventually(t, "the outage", func() error {
-				if judge.Outages() != outages {
-					return fmt.Errorf("%d outages, want %d", judge.Outages(), outages)
-				}
-				return nil
-			})
+			judge.WaitOutages(t, outages)
 			if got := judge.TakeViolations(); len(got) != violations {
 				t.Errorf("violations = %q, want %d", got, violations)
 			}
@@ -96,9 +86,7 @@ func testBudget(t *testing.T, l *lab.Lab) {
 	pods := l.Deployments(t, w)
 	mark := l.Mark(t)
 	l.Kubectl(t, "-n", w.Namespace, "create", "poddisruptionbudget", "shut", "--selector="+w.Selector(), "--min-available=2")
-	if err := l.Evict(t.Context(), &pods[0]); !apierrors.IsTooManyRequests(err) {
-		t.Fatalf("eviction under a shut budget: %v, want 429", err)
-	}
+	lab.Must(t, l.Refused(t.Context(), &pods[0]))
 	lab.Eventually(t, "the refusal in the audit log", func() error {
 		if !slices.ContainsFunc(l.Writes(t, lab.AdminUser, mark), func(r lab.Request) bool {
 			return r.Name == pods[0].Name && r.Subresource == "eviction" && r.Code == http.StatusTooManyRequests

@@ -15,9 +15,15 @@ type Skipper interface {
 	Skipf(format string, args ...any)
 }
 
-// RunReleased is RunControllerEnv for the program as it was released, which it builds
-// from the checkout's history once. Without that history t is skipped, or in CI fails.
+// RunReleased is RunControllerEnv for ReleasedBinary.
 func (l *Lab) RunReleased(t Skipper, env []string, args ...string) *Controller {
+	t.Helper()
+	return l.runController(t, ReleasedBinary(t), env, args)
+}
+
+// ReleasedBinary returns the program as it was released, which it builds from the
+// checkout's history once. Without that history t is skipped, or in CI fails.
+func ReleasedBinary(t Skipper) string {
 	t.Helper()
 	binary := filepath.Join(cacheDir(t), "bulkhead-"+release)
 	unlock := lock(t, binary+".lock")
@@ -25,7 +31,7 @@ func (l *Lab) RunReleased(t Skipper, env []string, args ...string) *Controller {
 	if _, err := os.Stat(binary); err != nil {
 		buildRelease(t, binary)
 	}
-	return l.runController(t, binary, env, args)
+	return binary
 }
 
 func buildRelease(t Skipper, binary string) {

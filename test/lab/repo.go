@@ -21,15 +21,6 @@ func RepoRoot(t TB) string {
 	return ""
 }
 
-// Upstream returns a path below ../shared/upstream, an optional folder beside
-// the checkout with other projects' CRDs and examples, and whether it exists.
-func Upstream(t TB, elem ...string) (string, bool) {
-	t.Helper()
-	path := filepath.Join(RepoRoot(t), "..", "shared", "upstream", filepath.Join(elem...))
-	_, err := os.Stat(path)
-	return path, err == nil
-}
-
 var build struct {
 	sync.Mutex
 	binary string

@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -58,4 +59,25 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 		return true
 	}
+}
+
+// Expect is a check: unless ok, it returns an error that shows what was found.
+func Expect(ok bool, found any) error {
+	if ok {
+		return nil
+	}
+	return fmt.Errorf("found %+v", found)
+}
+
+// None is a check that a list is empty.
+func None[T any](found []T) error { return Expect(len(found) == 0, found) }
+
+// ContainsAll is a check that text holds every part.
+func ContainsAll(text string, parts ...string) error {
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			return fmt.Errorf("no %q in: %s", part, text)
+		}
+	}
+	return nil
 }

@@ -14,13 +14,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/yaml"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/test/lab"
@@ -42,22 +37,23 @@ spec: {mon: {count: 3}, disruptionManagement: {managePodBudgets: false}}`
 // Hosts are the CRUSH hosts. Each has the mon of its name, and two OSDs.
 var Hosts = []string{"a", "b", "c"}
 
-const crd = `---
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %[2]s.ceph.rook.io}
-spec:
-  group: ceph.rook.io
-  scope: Namespaced
-  names: {kind: %[1]s, plural: %[2]s}
-  versions:
-  - {name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
-`
+// The resources of ceph-csi-operator.
+var (
+	Drivers         = schema.GroupVersionResource{Group: "csi.ceph.io", Version: "v1", Resource: "drivers"}
+	OperatorConfigs = Drivers.GroupVersion().WithResource("operatorconfigs")
+)
+
+// InstallCSI adds ceph-csi-operator's CRDs, or stand-ins.
+func InstallCSI(t lab.TB, l *lab.Lab) {
+	t.Helper()
+	l.InstallCRD(t, "ceph-csi", "Driver", Drivers)
+	l.InstallCRD(t, "ceph-csi", "OperatorConfig", OperatorConfigs)
+}
 
 // CRDs are small stand-ins for Rook's.
 func CRDs() (text string) {
 	for _, kind := range []string{"CephCluster", "CephObjectStore", "CephFilesystem"} {
-		text += fmt.Sprintf(crd, kind, resource(kind).Resource)
+		text += lab.StandInCRD(kind, resource(kind))
 	}
 	return text
 }
@@ -73,6 +69,9 @@ type Rook struct {
 	// Ceph, if set, answers an exec of ceph in the pods of the mons, the toolbox and the operator.
 	Ceph Ceph
 }
+
+// Site is the namespace, for a test.
+func (r Rook) Site(t lab.TB) *lab.Site { return r.Lab.In(t, r.Namespace) }
 
 // Node names a host's node. As in many real clusters, it is not the name of the CRUSH bucket.
 func (r Rook) Node(host string) string { return r.Namespace + "." + host }
@@ -160,38 +159,17 @@ func (r Rook) addDeployment(t lab.TB, name string, own, others, nodes map[string
 // Create makes one of Rook's resources from YAML that needs no apiVersion, kind or namespace.
 func (r Rook) Create(t lab.TB, kind, text string) {
 	t.Helper()
-	object := &unstructured.Unstructured{}
-	lab.Must(t, yaml.Unmarshal([]byte(text), &object.Object))
-	object.SetGroupVersionKind(resource(kind).GroupVersion().WithKind(kind))
-	object.SetNamespace(r.Namespace)
-	_, err := r.Lab.Dynamic.Resource(resource(kind)).Namespace(r.Namespace).Create(t.Context(), object, metav1.CreateOptions{})
-	lab.Must(t, err)
+	r.Site(t).Create(resource(kind), kind, text)
 }
 
 // Patch merges YAML into one of Rook's resources, or a DrainGuard.
 func (r Rook) Patch(t lab.TB, kind, name, text string) {
 	t.Helper()
-	patch, err := yaml.YAMLToJSON([]byte(text))
-	lab.Must(t, err)
 	target := resource(kind)
 	if kind == api.Kind {
 		target = api.DrainGuards
 	}
-	_, err = r.Lab.Dynamic.Resource(target).Namespace(r.Namespace).Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
-	lab.Must(t, err)
-}
-
-// Guard returns nil if there is none of that name.
-func (r Rook) Guard(t lab.TB, name string) *api.DrainGuard {
-	t.Helper()
-	object, err := r.Lab.Dynamic.Resource(api.DrainGuards).Namespace(r.Namespace).Get(t.Context(), name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	lab.Must(t, err)
-	guard := &api.DrainGuard{}
-	lab.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, guard))
-	return guard
+	r.Site(t).Patch(target, name, text)
 }
 
 // Budgets returns the namespace's budgets by name.
@@ -206,45 +184,23 @@ func (r Rook) Budgets(t lab.TB) map[string]*policyv1.PodDisruptionBudget {
 	return budgets
 }
 
-// AwaitGuard waits until a guard exists and ok accepts it.
-func (r Rook) AwaitGuard(t lab.TB, name, what string, ok func(*api.DrainGuard) bool) (guard *api.DrainGuard) {
-	t.Helper()
-	lab.Eventually(t, name+": "+what, func() error {
-		if guard = r.Guard(t, name); guard == nil || !ok(guard) {
-			if guard != nil {
-				guard.ManagedFields = nil
-			}
-			text, _ := yaml.Marshal(guard) // only for the message
-			return fmt.Errorf("it is:\n%s", text)
-		}
-		return nil
-	})
-	return guard
-}
-
 // AwaitRest waits until both guards are idle and healthy, and each host has a canary.
 func (r Rook) AwaitRest(t lab.TB) {
 	t.Helper()
 	for _, name := range []string{MonGuard, OSDGuard} {
-		r.AwaitGuard(t, name, "rest", func(g *api.DrainGuard) bool {
+		r.Site(t).WaitGuard(name, "rest", func(g *api.DrainGuard) bool {
 			return g.Status.Phase == api.Idle && g.Status.Members > 0 && g.Status.ObservedGeneration == g.Generation
 		})
 	}
-	lab.Eventually(t, "the canaries", func() error {
-		canaries := r.Lab.Pods(t, lab.SystemNamespace, api.NameLabel+"="+api.CanaryName)
-		for _, host := range Hosts {
-			if !slices.ContainsFunc(canaries, func(pod corev1.Pod) bool { return pod.Spec.NodeName == r.Node(host) && lab.PodReady(&pod) }) {
-				return fmt.Errorf("host %s has none", host)
-			}
-		}
-		return nil
-	})
+	for _, host := range Hosts {
+		r.Lab.WaitCanaries(t, r.Node(host))
+	}
 }
 
 // AwaitWaiting waits until a guard says that a host waits, for a reason that contains text.
 func (r Rook) AwaitWaiting(t lab.TB, guard, host, text string) {
 	t.Helper()
-	r.AwaitGuard(t, guard, fmt.Sprintf("host %s to wait for %q", host, text), func(g *api.DrainGuard) bool {
+	r.Site(t).WaitGuard(guard, fmt.Sprintf("host %s to wait for %q", host, text), func(g *api.DrainGuard) bool {
 		return slices.ContainsFunc(g.Status.Waiting, func(w api.Waiter) bool { return w.Node == r.Node(host) && strings.Contains(w.Message, text) })
 	})
 }

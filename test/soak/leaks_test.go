@@ -65,7 +65,7 @@ func (s *soak) churnGuards(count int) {
 	for made := 0; made < count; made += guardsAtOnce {
 		namespace := s.Namespace(s.t, "churn")
 		for i := range guardsAtOnce {
-			s.AddGuard(s.t, namespace, fmt.Sprint("guard-", made+i), byZone+healthCheck)
+			s.AddGuard(s.t, namespace, fmt.Sprint("guard-", made+i), lab.ByZone+healthCheck)
 		}
 		budgets := func(want int) func() bool {
 			return func() bool {

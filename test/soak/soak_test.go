@@ -24,7 +24,6 @@ const (
 	nodeCount = 24
 	waveSize  = 18
 
-	byZone      = "failureDomain: {topologyKey: topology.kubernetes.io/zone}"
 	healthCheck = ", health: {httpGet: {port: 9000}}"
 )
 
@@ -124,8 +123,8 @@ func (s *soak) addStores() {
 		spec     string
 		rule     lab.Rule
 	}{
-		{s.Deployments, lab.Workload{Name: "disks", Nodes: s.nodes}, "memberLabel: member, " + byZone, lab.Rule{MemberLabel: lab.MemberLabel, TopologyKey: zone}},
-		{s.StatefulSet, lab.Workload{Name: "objects", Nodes: s.nodes[:9]}, byZone + healthCheck, lab.Rule{TopologyKey: zone}},
+		{s.Deployments, lab.Workload{Name: "disks", Nodes: s.nodes}, "memberLabel: member, " + lab.ByZone, lab.Rule{MemberLabel: lab.MemberLabel, TopologyKey: zone}},
+		{s.StatefulSet, lab.Workload{Name: "objects", Nodes: s.nodes[:9]}, lab.ByZone + healthCheck, lab.Rule{TopologyKey: zone}},
 		// Three voters share a zone, so the other guards alone would not save the quorum.
 		{s.StatefulSet, lab.Workload{Name: "voters", Nodes: []string{s.nodes[0], s.nodes[3], s.nodes[6], s.nodes[7], s.nodes[11]}}, "quorum: {}", lab.Rule{Quorum: 5}},
 		{s.Deployments, lab.Workload{Name: "movers", Nodes: s.nodes[8:], Portable: true, Replicas: 3}, "memberLabel: member, quorum: {size: 3}, idle: Open", lab.Rule{MemberLabel: lab.MemberLabel, Quorum: 3}},

@@ -96,7 +96,7 @@ func TestNewOSDsNeverLetTwoHostsGo(t *testing.T) {
 		s.sim.Edit(func(c *cephsim.State) { c.OSDs[6+i] = &cephsim.OSD{Host: host, Zone: "zone-" + host} })
 		s.AddOSD(t, 6+i, host)
 	}
-	s.AwaitGuard(t, osds, "the new OSDs", func(g *api.DrainGuard) bool { return g.Status.Members == 10 && g.Status.Phase == api.Idle })
+	s.Site(t).WaitGuard(osds, "the new OSDs", func(g *api.DrainGuard) bool { return g.Status.Members == 10 && g.Status.Phase == api.Idle })
 	s.expectRefused("osd=2")
 	s.sim.Edit(func(c *cephsim.State) {
 		for id := 6; id < 10; id++ {
@@ -118,7 +118,7 @@ func TestAHostIsReplacedInTheMiddleOfItsDrain(t *testing.T) {
 	s := managedSite(t)
 	s.drain("a").Wait(t)
 	s.awaitNoout("a")
-	s.must(cluster.Core.CoreV1().Nodes().Delete(t.Context(), s.Node("a"), metav1.DeleteOptions{}))
+	lab.Must(t, cluster.Core.CoreV1().Nodes().Delete(t.Context(), s.Node("a"), metav1.DeleteOptions{}))
 
 	cluster.AddNode(t, s.Node("d"), nil)
 	s.sim.Edit(func(c *cephsim.State) { c.OSDs[6] = &cephsim.OSD{Host: "d", Zone: "zone-d", In: true} })
@@ -133,7 +133,7 @@ func TestAHostIsReplacedInTheMiddleOfItsDrain(t *testing.T) {
 	s.deleteDeployment("rook-ceph-osd-0")
 	s.deleteDeployment("rook-ceph-osd-1")
 	s.awaitNoout()
-	s.AwaitGuard(t, osds, "rest", func(g *api.DrainGuard) bool { return g.Status.Phase == api.Idle && g.Status.Members == 5 })
+	s.Site(t).WaitGuard(osds, "rest", func(g *api.DrainGuard) bool { return g.Status.Phase == api.Idle && g.Status.Members == 5 })
 	for line := range strings.Lines(controller.Log()) {
 		if strings.HasPrefix(line, "E") && strings.Contains(line, s.Namespace) {
 			t.Errorf("the controller logged %s", line)
@@ -143,7 +143,7 @@ func TestAHostIsReplacedInTheMiddleOfItsDrain(t *testing.T) {
 
 func (s *site) awaitLevel(level string) {
 	s.t.Helper()
-	s.AwaitGuard(s.t, osds, level, func(g *api.DrainGuard) bool { return g.Spec.FailureDomain.PodLabel == "topology-location-"+level })
+	s.Site(s.t).WaitGuard(osds, level, func(g *api.DrainGuard) bool { return g.Spec.FailureDomain.PodLabel == "topology-location-"+level })
 }
 
 // rook#18228
@@ -185,7 +185,7 @@ func TestNoMonLeavesDuringAFailover(t *testing.T) {
 	s.sim.Edit(func(c *cephsim.State) { c.Mons["d"] = &cephsim.Mon{} })
 	s.AddMon(t, "d", "a")
 	s.pod("mon=d")
-	s.AwaitGuard(t, mons, "the new mon", func(g *api.DrainGuard) bool { return g.Status.Members == 4 && g.Status.Down == 1 })
+	s.Site(t).WaitGuard(mons, "the new mon", func(g *api.DrainGuard) bool { return g.Status.Members == 4 && g.Status.Down == 1 })
 	s.expectWaiting(drain, mons, "b", "mon")
 
 	s.deleteDeployment("rook-ceph-mon-a")
@@ -205,7 +205,7 @@ func TestAReadyMonMustRejoinFirst(t *testing.T) {
 	s.uncordon("a")
 	cluster.WaitPodsReady(t, s.Namespace, rooklab.Daemons, 9)
 	drain := s.drain("b")
-	s.AwaitGuard(t, osds, "the end of its turn", func(g *api.DrainGuard) bool { return g.Status.Turn == nil })
+	s.Site(t).WaitGuard(osds, "the end of its turn", func(g *api.DrainGuard) bool { return g.Status.Turn == nil })
 	s.expectWaiting(drain, mons, "b", "mon")
 	s.sim.SetRunning("mon", "a", true)
 	drain.Wait(t)

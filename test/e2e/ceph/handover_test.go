@@ -65,12 +65,7 @@ func TestARestartWritesNothing(t *testing.T) {
 		}
 		return nil
 	})
-	lab.Consistently(t, "no writes", moment, func() error {
-		if writes := cluster.Writes(t, lab.ControllerUser, mark); len(writes) > 0 {
-			return fmt.Errorf("%q", writes)
-		}
-		return nil
-	})
+	cluster.NoWrites(t, mark, moment)
 }
 
 func TestHandoverInPlaceAndBack(t *testing.T) {
@@ -83,7 +78,7 @@ func TestHandoverInPlaceAndBack(t *testing.T) {
 	before := s.Budgets(t)
 	s.Create(t, "CephCluster", underRook)
 	s.awaitWarnings("RookManagesBudgets", 1)
-	if calls := s.sim.Calls(); s.Guard(t, osds) != nil || len(calls) > 0 {
+	if calls := s.sim.Calls(); s.Site(t).Guard(osds) != nil || len(calls) > 0 {
 		t.Fatalf("Bulkhead acts on Rook's cluster; it ran %q", calls)
 	}
 
@@ -125,15 +120,13 @@ metadata: {name: rook-ceph-pdbstatemap, namespace: %s}
 data: {draining-failure-domain: a, set-no-out: "true", a-noout-last-set-at: %q}`, s.Namespace, time.Now().Format(time.RFC3339)))
 	s.sim.Edit(func(c *cephsim.State) { c.Noout.Insert("a", "c") })
 	cluster.Cordon(t, s.Node("a"))
-	s.must(cluster.Evict(t.Context(), s.pod("osd=0")))
+	lab.Must(t, cluster.Evict(t.Context(), s.pod("osd=0")))
 
 	mark := cluster.Mark(t)
 	s.Create(t, "CephCluster", rooklab.HandedOver)
 	s.awaitBudget("rook-ceph-osd-host-c", "")
 	s.expectRefused("osd=2")
-	writes := slices.DeleteFunc(cluster.Writes(t, lab.ControllerUser, mark), func(r lab.Request) bool {
-		return r.Namespace != s.Namespace || r.Resource != "poddisruptionbudgets" || !strings.HasPrefix(r.Name, osds)
-	})
+	writes := slices.DeleteFunc(s.Site(t).Written(mark, "poddisruptionbudgets"), func(r lab.Request) bool { return !strings.HasPrefix(r.Name, osds) })
 	if writes[0].Verb != "create" || writes[0].Name != osds {
 		t.Errorf("a blocker went before its successor came: %q", writes)
 	}
@@ -143,7 +136,8 @@ data: {draining-failure-domain: a, set-no-out: "true", a-noout-last-set-at: %q}`
 	s.uncordon("a")
 	s.awaitNoout("c")
 	state, err := cluster.Core.CoreV1().ConfigMaps(s.Namespace).Get(t.Context(), "rook-ceph-pdbstatemap", metav1.GetOptions{})
-	if s.must(err); state.Data["draining-failure-domain"] != "" {
+	lab.Must(t, err)
+	if state.Data["draining-failure-domain"] != "" {
 		t.Errorf("Rook's state is still %v", state.Data)
 	}
 }
@@ -203,7 +197,7 @@ func TestAnExternalClusterIsMetWithSilence(t *testing.T) {
 	s.Create(t, "CephObjectStore", store)
 	witness.Create(t, "CephCluster", rooklab.HandedOver)
 	witness.awaitBudget(osds, shut)
-	if calls, events := s.sim.Calls(), s.events(""); len(calls)+len(events)+len(s.Budgets(t)) > 0 || s.Guard(t, osds) != nil {
+	if calls, events := s.sim.Calls(), s.Site(t).Events(lab.AnyObject); len(calls)+len(events)+len(s.Budgets(t)) > 0 || s.Site(t).Guard(osds) != nil {
 		t.Errorf("calls: %q, Events: %v, budgets: %v", calls, events, s.Budgets(t))
 	}
 }
@@ -222,7 +216,7 @@ func TestServiceBudgets(t *testing.T) {
 			t.Errorf("selector = %s, want %s", got, want)
 		}
 	}
-	s.must(cluster.Core.PolicyV1().PodDisruptionBudgets(s.Namespace).Delete(t.Context(), mds, metav1.DeleteOptions{}))
+	lab.Must(t, cluster.Core.PolicyV1().PodDisruptionBudgets(s.Namespace).Delete(t.Context(), mds, metav1.DeleteOptions{}))
 	s.awaitBudget(mds, "min 2 CephFilesystem")
 	s.Patch(t, "CephFilesystem", "fs", "spec: {metadataServer: {activeStandby: false}}")
 	s.awaitBudget(mds, "min 1 CephFilesystem")
@@ -238,7 +232,7 @@ func TestAPersonsEditsSurvive(t *testing.T) {
 	s.awaitBudget(osds, shut)
 	s.Patch(t, api.Kind, osds, `spec: {hold: upgrade, excused: ["4"], settleSeconds: 9, memberLabel: wrong, health: {ceph: {overrideUntil: "2030-01-01T00:00:00Z"}}}`)
 	s.patchCluster("{metadata: {annotations: {bulkhead.dev/osd-idle: open}}, spec: {disruptionManagement: {osdMaintenanceTimeout: 7, pgHealthyRegex: ^active}}}")
-	spec := s.AwaitGuard(t, osds, "the cluster's settings", func(g *api.DrainGuard) bool {
+	spec := s.Site(t).WaitGuard(osds, "the cluster's settings", func(g *api.DrainGuard) bool {
 		check := g.Spec.Health.Ceph
 		return g.Spec.Idle == api.Open && g.Spec.MemberLabel == "osd" && check.MaintenanceTimeoutMinutes == 7 && check.PGHealthyRegex == "^active"
 	}).Spec

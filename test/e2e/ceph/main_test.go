@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
@@ -41,9 +40,8 @@ func TestMain(m *testing.M) {
 		cluster = lab.Start(t, lab.Options{Audit: true})
 		cluster.Install(t)
 		var err error
-		if server, err = cephsim.Serve(cluster.Dir); err != nil {
-			t.Fatalf("%v", err)
-		}
+		server, err = cephsim.Serve(cluster.Dir)
+		lab.Must(t, err)
 		t.Cleanup(func() { _ = server.Close() })
 		startController = func() {
 			controller = cluster.RunController(t, "--ceph-command="+server.Command, "--leader-elect=false").WaitReady(t)
@@ -106,21 +104,12 @@ func (s *site) pod(selector string) *corev1.Pod {
 }
 
 func (s *site) deleteDeployment(name string) {
-	s.must(cluster.Core.AppsV1().Deployments(s.Namespace).Delete(s.t.Context(), name, metav1.DeleteOptions{}))
-}
-
-func (s *site) must(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	lab.Must(s.t, cluster.Core.AppsV1().Deployments(s.Namespace).Delete(s.t.Context(), name, metav1.DeleteOptions{}))
 }
 
 func (s *site) expectRefused(selector string) {
 	s.t.Helper()
-	if err := cluster.Evict(s.t.Context(), s.pod(selector)); !apierrors.IsTooManyRequests(err) {
-		s.t.Fatalf("the eviction of %s: %v, want a refusal", selector, err)
-	}
+	lab.Must(s.t, cluster.Refused(s.t.Context(), s.pod(selector)))
 }
 
 func (s *site) expectWaiting(drain *lab.Drain, guard, host, text string) {
@@ -135,10 +124,8 @@ func (s *site) expectWaiting(drain *lab.Drain, guard, host, text string) {
 func (s *site) awaitNoout(want ...string) {
 	s.t.Helper()
 	lab.Eventually(s.t, fmt.Sprintf("noout on %q", want), func() error {
-		if got := s.sim.Noout(); !slices.Equal(got, want) {
-			return fmt.Errorf("it is on %q", got)
-		}
-		return nil
+		got := s.sim.Noout()
+		return lab.Expect(slices.Equal(got, want), got)
 	})
 }
 
@@ -164,10 +151,7 @@ func (s *site) awaitBudget(name, want string) (b *policyv1.PodDisruptionBudget) 
 		if b = s.Budgets(s.t)[name]; b != nil {
 			got = describe(b)
 		}
-		if got != want {
-			return fmt.Errorf("it is %q", got)
-		}
-		return nil
+		return lab.Expect(got == want, got)
 	})
 	return b
 }
@@ -175,25 +159,17 @@ func (s *site) awaitBudget(name, want string) (b *policyv1.PodDisruptionBudget) 
 func (s *site) awaitNoGuards() {
 	s.t.Helper()
 	lab.Eventually(s.t, "the guards to go", func() error {
-		if s.Guard(s.t, mons) != nil || s.Guard(s.t, osds) != nil || s.Guard(s.t, rooklab.MgrGuard) != nil {
+		if s.Site(s.t).Guard(mons) != nil || s.Site(s.t).Guard(osds) != nil || s.Site(s.t).Guard(rooklab.MgrGuard) != nil {
 			return os.ErrExist
 		}
 		return nil
 	})
 }
 
-func (s *site) events(selector string) []corev1.Event {
-	list, err := cluster.Core.CoreV1().Events(s.Namespace).List(s.t.Context(), metav1.ListOptions{FieldSelector: selector})
-	s.must(err)
-	return list.Items
-}
-
 func (s *site) awaitWarnings(reason string, count int) {
 	s.t.Helper()
 	lab.Eventually(s.t, reason, func() error {
-		if got := s.events("type=Warning,reason=" + reason); len(got) != count {
-			return fmt.Errorf("there are %d such Events, want %d", len(got), count)
-		}
-		return nil
+		got := s.Site(s.t).Events(lab.AnyObject, ": Warning "+reason+": ")
+		return lab.Expect(len(got) == count, got)
 	})
 }

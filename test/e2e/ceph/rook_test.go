@@ -3,6 +3,7 @@ package ceph_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,7 +47,7 @@ func TestDrainsAtOnceKeepTheOnlyMgrUntilItsNodeHasHadItsTurn(t *testing.T) {
 					return nil
 				}
 			}
-			return fmt.Errorf("the OSDs' guard says: %s", s.Guard(t, osds).Status.Message)
+			return fmt.Errorf("the OSDs' guard says: %s", s.Site(t).Guard(osds).Status.Message)
 		})
 	}
 	s.AwaitRest(t)
@@ -69,7 +70,7 @@ func TestPortableOSDsLeaveTheirNodeTogether(t *testing.T) {
 	cluster.Judge(t, lab.Rule{Namespace: s.Namespace, Selector: "app=rook-ceph-osd", MemberLabel: "osd", TopologyKey: corev1.LabelHostname})
 	s.Create(t, "CephCluster", rooklab.HandedOver)
 	s.patchCluster(rooklab.PortableSpec)
-	s.AwaitGuard(t, osds, "the node as the domain", func(g *api.DrainGuard) bool { return g.Spec.FailureDomain.TopologyKey != "" })
+	s.Site(t).WaitGuard(osds, "the node as the domain", func(g *api.DrainGuard) bool { return g.Spec.FailureDomain.TopologyKey != "" })
 	s.AwaitRest(t)
 
 	s.drain("b").Wait(t)
@@ -126,7 +127,7 @@ func TestATurnThatTheReleaseBeganIsFinished(t *testing.T) {
 	s.awaitNoout("a")
 	next := s.drain("b")
 	s.expectWaiting(next, osds, "b", s.Node("a"))
-	before := s.Guard(t, osds).Status
+	before := s.Site(t).Guard(osds).Status
 	released.Kill()
 
 	current := cluster.RunController(t, "--ceph-command="+server.Command, "--leader-elect=false")
@@ -134,13 +135,15 @@ func TestATurnThatTheReleaseBeganIsFinished(t *testing.T) {
 	s.awaitBudget(rooklab.MgrGuard, shut)
 	s.expectWaiting(next, osds, "b", s.Node("a"))
 	s.awaitNoout("a")
-	if now := s.Guard(t, osds).Status; now.Turn == nil || !now.Turn.Began.Equal(&before.Turn.Began) || !now.Waiting[0].Since.Equal(&before.Waiting[0].Since) {
+	if now := s.Site(t).Guard(osds).Status; now.Turn == nil || !now.Turn.Began.Equal(&before.Turn.Began) || !now.Waiting[0].Since.Equal(&before.Waiting[0].Since) {
 		t.Errorf("the status was %+v, and is %+v", before, now)
 	}
 	s.uncordon("a")
 	next.Wait(t)
 	s.awaitNoout("b")
-	if warnings := s.events("type=Warning,reason!=DrainWaiting,involvedObject.kind=" + api.Kind); len(warnings) > 0 {
-		t.Errorf("the upgrade warned: %v", warnings)
+	for _, warning := range s.Site(t).Events(lab.AnyObject, ": Warning ") {
+		if strings.HasPrefix(warning, api.Kind+" ") && !strings.Contains(warning, ": Warning DrainWaiting: ") {
+			t.Errorf("the upgrade warned: %s", warning)
+		}
 	}
 }

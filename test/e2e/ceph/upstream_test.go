@@ -15,7 +15,7 @@ func TestRooksOwnCRDsAndExamples(t *testing.T) {
 	t.Parallel()
 	crds, present := lab.Upstream(t, "rook")
 	if !present {
-		t.Skip("there is no ../shared/upstream")
+		t.Skip("it needs Rook's own CRDs")
 	}
 	l := lab.Start(t, lab.Options{APIOnly: true, NoKubelets: true})
 	l.Kubectl(t, "create", "-f", crds)
@@ -25,7 +25,7 @@ func TestRooksOwnCRDsAndExamples(t *testing.T) {
 	example := func(name string) *site {
 		text, err := os.ReadFile(filepath.Join(crds, "..", "rook-examples", name+".yaml"))
 		s := &site{Rook: rooklab.Rook{Lab: l, Namespace: l.Namespace(t, name)}, t: t}
-		s.must(err)
+		lab.Must(t, err)
 		l.Apply(t, strings.NewReplacer("namespace: rook-ceph-external", "namespace: "+s.Namespace, "namespace: rook-ceph", "namespace: "+s.Namespace).Replace(string(text)))
 		return s
 	}
@@ -34,11 +34,11 @@ func TestRooksOwnCRDsAndExamples(t *testing.T) {
 		s := example(name)
 		s.Patch(t, "CephCluster", "rook-ceph", `{metadata: {annotations: {bulkhead.dev/manage: "true"}}, `+toBulkhead+"}")
 		s.Create(t, "CephObjectStore", store)
-		s.AwaitGuard(t, mons, "Open", func(g *api.DrainGuard) bool { return g.Spec.Idle == api.Open && g.Spec.Quorum.Size == 0 })
+		s.Site(t).WaitGuard(mons, "Open", func(g *api.DrainGuard) bool { return g.Spec.Idle == api.Open && g.Spec.Quorum.Size == 0 })
 		s.awaitBudget(osds, shut)
 		s.awaitBudget(rgw, "min 1 CephObjectStore")
 	}
-	if external.Guard(t, osds) != nil {
+	if external.Site(t).Guard(osds) != nil {
 		t.Error("the external cluster has a guard")
 	}
 }

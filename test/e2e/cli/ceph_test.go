@@ -2,32 +2,19 @@ package cli_test
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/test/cephsim"
+	"bulkhead.dev/bulkhead/test/lab"
 	"bulkhead.dev/bulkhead/test/rooklab"
 )
 
-func csiStandIn(kind string) string {
-	return fmt.Sprintf(`
----
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %[2]ss.csi.ceph.io}
-spec: {group: csi.ceph.io, scope: Namespaced, names: {kind: %[1]s, plural: %[2]ss},
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}
-`, kind, strings.ToLower(kind))
-}
-
 func TestCheckAndADryRunOnlyReadCeph(t *testing.T) {
 	server, err := cephsim.Serve(t.TempDir())
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, err)
 	t.Cleanup(func() { _ = server.Close() })
 	rook := rooklab.Rook{Lab: cluster, Namespace: "rook-ceph"}
 	sim, ceph, node := server.Cluster(rook.Namespace), "--ceph-command="+server.Command, rook.Node("a")

@@ -43,23 +43,23 @@ func TestCommands(t *testing.T) {
 
 func testStuckUpgrade(t *testing.T, metrics string) {
 	s := newStore(t, "stuck")
-	a, b, c := s.nodes[0], s.nodes[1], s.nodes[2]
-	s.guard(t, byZone)
-	s.awaitPhase(t, api.Idle)
-	s.awaitCanaries(t)
+	a, b, c := s.Node("a"), s.Node("b"), s.Node("c")
+	s.GuardApp("db", lab.ByZone)
+	s.WaitPhase("db", api.Idle)
+	s.WaitCanaries(t, s.Node("a"), s.Node("b"), s.Node("c"))
 	viewer, user := account(t, "bulkhead-viewer")
 	mark := cluster.Mark(t)
-	watch := background(t, "status", "-wn", s.namespace, viewer)
-	awaitOutput(t, watch, s.namespace+"/db  Idle  3 members, 0 down", "domains +a 1/1, b 1/1, c 1/1")
-	bulkhead(t, "status", viewer).want(t, 0, "No guards in namespace .* There are some in .*"+s.namespace+".*: add -A")
+	watch := background(t, "status", "-wn", s.Namespace, viewer)
+	awaitOutput(t, watch, s.Namespace+"/db  Idle  3 members, 0 down", "domains +a 1/1, b 1/1, c 1/1")
+	bulkhead(t, "status", viewer).want(t, 0, "No guards in namespace .* There are some in .*"+s.Namespace+".*: add -A")
 	bulkhead(t, "check", b, viewer).want(t, 0, "^Yes: "+b+" may be drained now")
 
 	cluster.QuickDrain(t, a).Wait(t)
 	second := cluster.QuickDrain(t, b)
 	cluster.Cordon(t, c)
-	s.await(t, "a waiter", func(status api.Status) bool { return status.Queued == 1 && status.Down == 1 })
+	s.WaitGuard("db", "a waiter", func(g *api.DrainGuard) bool { return g.Status.Queued == 1 && g.Status.Down == 1 })
 	stuck := bulkhead(t, "status", "-A", viewer).want(t, 0,
-		s.namespace+"/db  Draining  3 members, 1 down", "domains +a 0/1, b 1/1, c 1/1", `turn +a \(`+a+`\), for \d+s`, "down +db-0 on "+a,
+		s.Namespace+"/db  Draining  3 members, 1 down", "domains +a 0/1, b 1/1, c 1/1", `turn +a \(`+a+`\), for \d+s`, "down +db-0 on "+a,
 		"waiting +"+b+` for \d+s \(Turn\): it is the turn of domain a`, "try +kubectl uncordon "+a+" ",
 		"cordoned +"+c+", but no drain", "try +kubectl annotate node "+c+" bulkhead.dev/drain=true")
 	if strings.Contains(stuck.out, "\x1b") || strings.Contains(stuck.out, "Not shown") {
@@ -69,14 +69,14 @@ func testStuckUpgrade(t *testing.T, metrics string) {
 		Name, Phase string
 		Waiting     []struct{ Node, Reason string }
 	}
-	report := decode[struct{ Guards []guard }](t, bulkhead(t, "-n", s.namespace, "status", "-ojson").want(t, 0).out)
+	report := decode[struct{ Guards []guard }](t, bulkhead(t, "-n", s.Namespace, "status", "-ojson").want(t, 0).out)
 	if diff := cmp.Diff([]guard{{"db", "Draining", []struct{ Node, Reason string }{{b, "Turn"}}}}, report.Guards); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	bulkhead(t, "check", "node/"+b, viewer).want(t, 1, "^No: ", "Turn +guard "+s.namespace+"/db: it is the turn of domain a")
+	bulkhead(t, "check", "node/"+b, viewer).want(t, 1, "^No: ", "Turn +guard "+s.Namespace+"/db: it is the turn of domain a")
 	bulkhead(t, "check", a, viewer).want(t, 0, "^Yes: ")
 
-	of := fmt.Sprintf(`\{guard="db",guard_namespace="%s"`, s.namespace)
+	of := fmt.Sprintf(`\{guard="db",guard_namespace="%s"`, s.Namespace)
 	page := awaitPage(t, metrics,
 		`^bulkhead_guard_phase`+of+`,phase="Draining"\} 1$`, `^bulkhead_guard_members_down`+of+`\} 1$`, `^bulkhead_guard_queue_length`+of+`\} 1$`,
 		`^bulkhead_guard_admissions_total`+of+`\} 1$`, `^bulkhead_guard_longest_wait_seconds`+of+`,reason="Turn"\} [\d.]*[1-9]`,
@@ -87,7 +87,7 @@ func testStuckUpgrade(t *testing.T, metrics string) {
 
 	cluster.Uncordon(t, c)
 	waiting := background(t, "check", c, "--wait", viewer)
-	awaitOutput(t, waiting, c+" waits: guard "+s.namespace+"/db: ")
+	awaitOutput(t, waiting, c+" waits: guard "+s.Namespace+"/db: ")
 	cluster.Uncordon(t, a)
 	second.Wait(t)
 	if waiting.Exited() {
@@ -103,9 +103,9 @@ func testStuckUpgrade(t *testing.T, metrics string) {
 		t.Errorf("status and check sent %v", writes)
 	}
 
-	cluster.Kubectl(t, "-n", s.namespace, "delete", "drainguard", "db")
+	cluster.Kubectl(t, "-n", s.Namespace, "delete", "drainguard", "db")
 	lab.Eventually(t, "the guard's series to go", func() error {
-		if strings.Contains(awaitPage(t, metrics), s.namespace) {
+		if strings.Contains(awaitPage(t, metrics), s.Namespace) {
 			return errors.New("some are left")
 		}
 		return nil
@@ -115,9 +115,7 @@ func testStuckUpgrade(t *testing.T, metrics string) {
 func checkDocumented(t *testing.T, page string) {
 	t.Helper()
 	manual, err := os.ReadFile(filepath.Join(lab.RepoRoot(t), "docs/metrics.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, err)
 	for _, found := range regexp.MustCompile(`(?m)^# TYPE ((?:bulkhead|workqueue|rest_client|leader)_\w+)`).FindAllStringSubmatch(page, -1) {
 		if !strings.Contains(string(manual), "`"+found[1]+"`") {
 			t.Errorf("docs/metrics.md lacks %s", found[1])
@@ -128,13 +126,13 @@ func checkDocumented(t *testing.T, page string) {
 func testHealth(t *testing.T) {
 	s := newStore(t, "health")
 	var sick atomic.Bool
-	cluster.OnPods(t, s.namespace, "", lab.PodHooks{HTTP: func(pod *corev1.Pod, w http.ResponseWriter, _ *http.Request) {
+	cluster.OnPods(t, s.Namespace, "", lab.PodHooks{HTTP: func(pod *corev1.Pod, w http.ResponseWriter, _ *http.Request) {
 		if sick.Load() && pod.Name == "db-1" {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}})
-	s.guard(t, "quorum: {}, health: {httpGet: {port: 9000, path: /health}}")
-	s.awaitPhase(t, api.Idle)
+	s.GuardApp("db", "quorum: {}, health: {httpGet: {port: 9000, path: /health}}")
+	s.WaitPhase("db", api.Idle)
 
 	began := time.Now()
 	answer := decode[struct {
@@ -143,82 +141,80 @@ func testHealth(t *testing.T) {
 			Passed bool
 			Began  time.Time
 		}
-	}](t, bulkhead(t, "check", "-o", "json", s.nodes[0]).want(t, 0).out)
+	}](t, bulkhead(t, "check", "-o", "json", s.Node("a")).want(t, 0).out)
 	if !answer.Allowed || len(answer.Evidence) != 1 || !answer.Evidence[0].Passed || answer.Evidence[0].Began.Before(began) {
 		t.Errorf("want a yes on evidence from after %s, got %+v", began, answer)
 	}
 	viewer, _ := account(t, "bulkhead-viewer")
-	bulkhead(t, "check", s.nodes[0], viewer).want(t, 1, "without get on pods/proxy", "note +the controller last found .* healthy")
+	bulkhead(t, "check", s.Node("a"), viewer).want(t, 1, "without get on pods/proxy", "note +the controller last found .* healthy")
 
 	// The controller, at rest, has yet to ask again. check must not take its word.
 	sick.Store(true)
-	bulkhead(t, "check", s.nodes[0]).want(t, 1, "Health +guard .*member db-1 answered 503", `evidence .*failed, [\d.]+m?s ago`)
-	bulkhead(t, "check", s.nodes[0], "--wait", "--timeout=1s").want(t, 1, "^No: ")
+	bulkhead(t, "check", s.Node("a")).want(t, 1, "Health +guard .*member db-1 answered 503", `evidence .*failed, [\d.]+m?s ago`)
+	bulkhead(t, "check", s.Node("a"), "--wait", "--timeout=1s").want(t, 1, "^No: ")
 
 	sick.Store(false)
-	cluster.SetPodReady(t, s.namespace, "db-2", false)
-	bulkhead(t, "check", s.nodes[0]).want(t, 1, "Repair +guard .*member db-2 is down")
-	s.awaitPhase(t, api.Recovering)
-	bulkhead(t, "status", "-n", s.namespace).want(t, 0, "down +db-2 on "+s.nodes[2], "try +kubectl -n "+s.namespace+" get pods -o wide -l 'app=db'")
+	cluster.SetPodReady(t, s.Namespace, "db-2", false)
+	bulkhead(t, "check", s.Node("a")).want(t, 1, "Repair +guard .*member db-2 is down")
+	s.WaitPhase("db", api.Recovering)
+	bulkhead(t, "status", "-n", s.Namespace).want(t, 0, "down +db-2 on "+s.Node("c"), "try +kubectl -n "+s.Namespace+" get pods -o wide -l 'app=db'")
 }
 
 func testHold(t *testing.T) {
 	s := newStore(t, "hold")
-	s.guard(t, byZone+", idle: Open")
-	s.awaitPhase(t, api.Idle)
+	s.GuardApp("db", lab.ByZone+", idle: Open")
+	s.WaitPhase("db", api.Idle)
 	holder, _ := account(t, "bulkhead-holder")
 	budget := func() string {
-		return cluster.Kubectl(t, "-n", s.namespace, "get", "pdb", "db", "-o=jsonpath={.spec.maxUnavailable}")
+		return cluster.Kubectl(t, "-n", s.Namespace, "get", "pdb", "db", "-o=jsonpath={.spec.maxUnavailable}")
 	}
 
 	const reason = `100% "sure", $(really) & <soon>`
 	quoted := regexp.QuoteMeta(reason)
-	bulkhead(t, "hold", "db", "--reason", " "+reason+"\r\n", "-n", s.namespace, holder).want(t, 0, "^"+s.namespace+"/db held: "+quoted+"$")
-	s.awaitPhase(t, api.Held)
+	bulkhead(t, "hold", "db", "--reason", " "+reason+"\r\n", "-n", s.Namespace, holder).want(t, 0, "^"+s.Namespace+"/db held: "+quoted+"$")
+	s.WaitPhase("db", api.Held)
 	if got := budget(); got != "0" {
 		t.Errorf("maxUnavailable is %s under a hold", got)
 	}
-	bulkhead(t, "status", "-n", s.namespace).want(t, 0, "held +on hold \\("+quoted, "try +bulkhead release -n "+s.namespace+" db")
-	bulkhead(t, "check", s.nodes[0]).want(t, 1, "Hold +guard .*"+quoted)
-	bulkhead(t, "hold", s.namespace+"/DB", "--reason=again").want(t, 0, `held: again \(was: 100%`)
-	bulkhead(t, "release", "db").want(t, 1, "no guard db in namespace default; there is .*"+s.namespace+"/db")
-	bulkhead(t, "release", "drainguard/db", "--namespace="+s.namespace, holder).want(t, 0, `released \(was: again\)`)
-	bulkhead(t, "release", "db", "-n", s.namespace).want(t, 0, "had no hold")
-	s.awaitPhase(t, api.Idle)
+	bulkhead(t, "status", "-n", s.Namespace).want(t, 0, "held +on hold \\("+quoted, "try +bulkhead release -n "+s.Namespace+" db")
+	bulkhead(t, "check", s.Node("a")).want(t, 1, "Hold +guard .*"+quoted)
+	bulkhead(t, "hold", s.Namespace+"/DB", "--reason=again").want(t, 0, `held: again \(was: 100%`)
+	bulkhead(t, "release", "db").want(t, 1, "no guard db in namespace default; there is .*"+s.Namespace+"/db")
+	bulkhead(t, "release", "drainguard/db", "--namespace="+s.Namespace, holder).want(t, 0, `released \(was: again\)`)
+	bulkhead(t, "release", "db", "-n", s.Namespace).want(t, 0, "had no hold")
+	s.WaitPhase("db", api.Idle)
 }
 
 func testForeignBudgets(t *testing.T) {
 	s := newStore(t, "foreign")
 	foreign := func(name string, maxUnavailable int) {
 		cluster.Apply(t, fmt.Sprintf("---\n{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s, namespace: %s}, spec: {maxUnavailable: %d, selector: {matchLabels: {app: db}}}}",
-			name, s.namespace, maxUnavailable))
+			name, s.Namespace, maxUnavailable))
 	}
 	foreign("theirs", 0)
-	bulkhead(t, "check", s.nodes[0]).want(t, 1, "Budget +budget "+s.namespace+"/theirs: it allows no eviction of db-0", "guards +none has a member")
+	bulkhead(t, "check", s.Node("a")).want(t, 1, "Budget +budget "+s.Namespace+"/theirs: it allows no eviction of db-0", "guards +none has a member")
 	foreign("theirs", 1)
-	lab.Eventually(t, "a yes", func() error { return bulkhead(t, "check", s.nodes[0]).matches(0) })
+	lab.Eventually(t, "a yes", func() error { return bulkhead(t, "check", s.Node("a")).matches(0) })
 
-	s.guard(t, byZone)
-	s.awaitPhase(t, api.Blocked)
-	bulkhead(t, "check", s.nodes[0]).want(t, 1, "Blocked +guard .*PodDisruptionBudget theirs also selects its members")
-	bulkhead(t, "status", "-n", s.namespace).want(t, 0, "/db  Blocked", "fault +PodDisruptionBudget theirs", "try +kubectl -n .* get poddisruptionbudgets")
+	s.GuardApp("db", lab.ByZone)
+	s.WaitPhase("db", api.Blocked)
+	bulkhead(t, "check", s.Node("a")).want(t, 1, "Blocked +guard .*PodDisruptionBudget theirs also selects its members")
+	bulkhead(t, "status", "-n", s.Namespace).want(t, 0, "/db  Blocked", "fault +PodDisruptionBudget theirs", "try +kubectl -n .* get poddisruptionbudgets")
 	foreign("twice", 1)
-	bulkhead(t, "check", s.nodes[0]).want(t, 1, "/twice: it and theirs both select pod db-0")
+	bulkhead(t, "check", s.Node("a")).want(t, 1, "/twice: it and theirs both select pod db-0")
 }
 
 // The planner would first close the budget, which is no reason to say no.
 func testOpenGuard(t *testing.T) {
 	s := newStore(t, "open")
-	s.guard(t, byZone+", idle: Open")
-	s.awaitPhase(t, api.Idle)
-	bulkhead(t, "check", s.nodes[0]).want(t, 0, "^Yes: ", "evidence +.*readiness alone")
+	s.GuardApp("db", lab.ByZone+", idle: Open")
+	s.WaitPhase("db", api.Idle)
+	bulkhead(t, "check", s.Node("a")).want(t, 0, "^Yes: ", "evidence +.*readiness alone")
 }
 
 func testPlugin(t *testing.T) {
 	folder := t.TempDir()
-	if err := os.Symlink(lab.Binary(t), filepath.Join(folder, "kubectl-bulkhead")); err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, os.Symlink(lab.Binary(t), filepath.Join(folder, "kubectl-bulkhead")))
 	kubectl := func(args ...string) result {
 		cmd := exec.CommandContext(t.Context(), filepath.Join(cluster.Bin, "kubectl"), append([]string{"bulkhead"}, args...)...)
 		cmd.Env = append(cluster.Env(), "GORACE=atexit_sleep_ms=0", "PATH="+folder)
@@ -231,12 +227,12 @@ func testPlugin(t *testing.T) {
 
 func testClusterWideHold(t *testing.T) {
 	s := newStore(t, "all")
-	s.guard(t, byZone+", hold: mine")
+	s.GuardApp("db", lab.ByZone+", hold: mine")
 	cluster.Kubectl(t, "-n", lab.SystemNamespace, "create", "configmap", "bulkhead-config", "--from-literal=BULKHEAD_HOLD=freeze")
-	s.awaitPhase(t, api.Held)
+	s.WaitPhase("db", api.Held)
 	lab.Eventually(t, "a warning", func() error {
-		return bulkhead(t, "release", "-n", s.namespace, "db").matches(0, `warning +all guards are on hold \(freeze\)`)
+		return bulkhead(t, "release", "-n", s.Namespace, "db").matches(0, `warning +all guards are on hold \(freeze\)`)
 	})
-	bulkhead(t, "check", s.nodes[0]).want(t, 1, `Hold +guard .*all guards are on hold \(freeze\)`)
+	bulkhead(t, "check", s.Node("a")).want(t, 1, `Hold +guard .*all guards are on hold \(freeze\)`)
 	cluster.Kubectl(t, "-n", lab.SystemNamespace, "delete", "configmap", "bulkhead-config")
 }

@@ -60,12 +60,12 @@ spec: {resources: {requests: {storage: 1Mi}}}`
 func TestADryRunWritesNothing(t *testing.T) {
 	// One store has its budget from a real run. The other is new, so all its objects are imaginary.
 	old, fresh := newStore(t, "old"), newStore(t, "fresh")
-	old.guard(t, byZone)
+	old.GuardApp("db", lab.ByZone)
 	wet := cluster.RunController(t, "--leader-elect=false")
-	old.awaitPhase(t, api.Idle)
-	old.awaitCanaries(t)
+	old.WaitPhase("db", api.Idle)
+	old.WaitCanaries(t, old.Node("a"), old.Node("b"), old.Node("c"))
 	wet.Stop(t)
-	fresh.guard(t, byZone)
+	fresh.GuardApp("db", lab.ByZone)
 	cluster.Apply(t, devices)
 
 	mark, metrics := cluster.Mark(t), freeAddress(t)
@@ -75,23 +75,23 @@ func TestADryRunWritesNothing(t *testing.T) {
 		would("update", "BlockDevice", "openebs", "free")+`\t\+  claimState: Claimed`,
 		would("update", "BlockDeviceClaim", "openebs", "data")+`\t\+  phase: Bound`,
 		would("update", "BlockDevice", "openebs", "used")+`\t\+ +bulkhead.dev/wipe`,
-		would("create", "PodDisruptionBudget", fresh.namespace, "db")+`\t\+  maxUnavailable: 0`,
+		would("create", "PodDisruptionBudget", fresh.Namespace, "db")+`\t\+  maxUnavailable: 0`,
 		would("create", "Deployment", lab.SystemNamespace, ""),
-		would("update", "DrainGuard", fresh.namespace, "db")+`\t\+  phase: Idle`)
+		would("update", "DrainGuard", fresh.Namespace, "db")+`\t\+  phase: Idle`)
 
-	for _, s := range []store{old, fresh} {
-		cluster.Kubectl(t, "annotate", "node", s.nodes[0], api.DrainAnnotation+"=true")
+	for _, s := range []*lab.Site{old, fresh} {
+		cluster.Kubectl(t, "annotate", "node", s.Node("a"), api.DrainAnnotation+"=true")
 		awaitOutput(t, dry.Process,
-			would("update", "Pod", s.namespace, "db-0")+`\t\+    bulkhead.dev/pod: `,
-			`"Would record an Event".* object="`+s.namespace+`/db" reason="DrainAdmitted"`)
+			would("update", "Pod", s.Namespace, "db-0")+`\t\+    bulkhead.dev/pod: `,
+			`"Would record an Event".* object="`+s.Namespace+`/db" reason="DrainAdmitted"`)
 	}
 	awaitOutput(t, dry.Process,
-		would("update", "PodDisruptionBudget", old.namespace, "db")+`\t\+ +member: db-0\n(\t.*\n)*\t\+ +operator: NotIn`,
-		would("update", "DrainGuard", old.namespace, "db")+`\t-  phase: Idle\n(\t.*\n)*\t\+  phase: Draining`)
+		would("update", "PodDisruptionBudget", old.Namespace, "db")+`\t\+ +member: db-0\n(\t.*\n)*\t\+ +operator: NotIn`,
+		would("update", "DrainGuard", old.Namespace, "db")+`\t-  phase: Idle\n(\t.*\n)*\t\+  phase: Draining`)
 	cluster.Apply(t, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: bulkhead-config, namespace: bulkhead-system}, data: {BULKHEAD_CANARIES: 'false'}}")
 	awaitOutput(t, dry.Process, would("delete", "Deployment", lab.SystemNamespace, ""), would("(create|update)", "ConfigMap", lab.SystemNamespace, "bulkhead-config-state"))
 
-	hold := background(t, "hold", fresh.namespace+"/db", "--reason=unheard")
+	hold := background(t, "hold", fresh.Namespace+"/db", "--reason=unheard")
 
 	// Each resync asks for every change again. None may be logged again, or wake the planner.
 	passes := func() (n int) {
@@ -106,7 +106,7 @@ func TestADryRunWritesNothing(t *testing.T) {
 	}
 	result{code: hold.Wait(t), out: hold.Log()}.want(t, 0, "warning +no controller has acted")
 	endDryRun(t, dry, mark)
-	bulkhead(t, "status", "-A").want(t, 0, fresh.namespace+"/db  Unseen", "^Released devices\n  waiting +openebs/used, /dev/none-2 on h: no wipe by Bulkhead has begun\n\\z")
+	bulkhead(t, "status", "-A").want(t, 0, fresh.Namespace+"/db  Unseen", "^Released devices\n  waiting +openebs/used, /dev/none-2 on h: no wipe by Bulkhead has begun\n\\z")
 	cluster.Kubectl(t, "-n", lab.SystemNamespace, "delete", "configmap", "bulkhead-config")
 }
 

@@ -3,9 +3,7 @@ package cli_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
@@ -13,11 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"bulkhead.dev/bulkhead/internal/api"
-	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/test/lab"
 	"bulkhead.dev/bulkhead/test/rooklab"
 )
@@ -37,7 +30,7 @@ func TestMain(m *testing.M) {
 		beforeInstall = map[string]result{
 			"controller": bulkhead(t, noServers...), "status": bulkhead(t, "status"), "check": bulkhead(t, "check", "a"),
 		}
-		cluster.Apply(t, rooklab.CRDs()+csiStandIn("Driver")+csiStandIn("OperatorConfig"))
+		cluster.Apply(t, rooklab.CRDs()+lab.StandInCRD("Driver", rooklab.Drivers)+lab.StandInCRD("OperatorConfig", rooklab.OperatorConfigs))
 		cluster.Kubectl(t, "create", "namespace", "rook-ceph")
 		cluster.Install(t, "pod-proxy", "cli", "csi", "devices", "devices-crds")
 	})
@@ -76,9 +69,7 @@ func finish(t lab.TB, cmd *exec.Cmd) result {
 func background(t *testing.T, args ...string) *lab.Process {
 	t.Helper()
 	process, err := lab.StartProcess(command(t, args...), filepath.Join(t.TempDir(), "log"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, err)
 	t.Cleanup(process.Kill)
 	return process
 }
@@ -93,9 +84,7 @@ func (r result) matches(code int, patterns ...string) error {
 
 func (r result) want(t *testing.T, code int, patterns ...string) result {
 	t.Helper()
-	if err := r.matches(code, patterns...); err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, r.matches(code, patterns...))
 	return r
 }
 
@@ -110,77 +99,15 @@ func contains(text string, patterns ...string) error {
 
 func awaitOutput(t *testing.T, process *lab.Process, patterns ...string) {
 	t.Helper()
-	if err := process.Await(t.Context(), func() error { return contains(process.Log(), patterns...) }); err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, process.Await(t.Context(), func() error { return contains(process.Log(), patterns...) }))
 }
 
-// store is a guarded StatefulSet, db, with one member on each node and each node in a zone of its own.
-type store struct {
-	namespace string
-	nodes     []string
-}
-
-const byZone = "failureDomain: {topologyKey: topology.kubernetes.io/zone}"
-
-// newStore leaves the guard to the caller.
-func newStore(t *testing.T, name string) store {
+// newStore makes the StatefulSet db, with a member on each of the nodes a, b and c, and no guard.
+func newStore(t *testing.T, name string) *lab.Site {
 	t.Helper()
-	s := store{namespace: cluster.Namespace(t, name)}
-	for _, zone := range []string{"a", "b", "c"} {
-		s.nodes = append(s.nodes, cluster.AddNode(t, s.namespace+"-"+zone, lab.Zone(zone)).Name)
-	}
-	cluster.StatefulSet(t, lab.Workload{Namespace: s.namespace, Name: "db", Nodes: s.nodes})
+	s := cluster.NewSite(t, name, "a", "b", "c")
+	s.StatefulSet(t, s.Workload("db", "a", "b", "c"))
 	return s
-}
-
-// guard takes more fields of the spec, in YAML's flow style.
-func (s store) guard(t *testing.T, fields string) {
-	t.Helper()
-	cluster.Apply(t, fmt.Sprintf(`apiVersion: bulkhead.dev/v1alpha1
-kind: DrainGuard
-metadata: {name: db, namespace: %s}
-spec: {selector: {matchLabels: {app: db}}, settleSeconds: 1, %s}`, s.namespace, fields))
-	t.Cleanup(func() {
-		_ = cluster.Dynamic.Resource(api.DrainGuards).Namespace(s.namespace).Delete(context.Background(), "db", metav1.DeleteOptions{})
-	})
-}
-
-func (s store) await(t *testing.T, what string, holds func(api.Status) bool) {
-	t.Helper()
-	lab.Eventually(t, what, func() error {
-		object, err := cluster.Dynamic.Resource(api.DrainGuards).Namespace(s.namespace).Get(t.Context(), "db", metav1.GetOptions{})
-		if err != nil {
-			return err
-		}
-		var guard api.DrainGuard
-		if err := kube.Decode(object, &guard); err != nil || holds(guard.Status) {
-			return err
-		}
-		return fmt.Errorf("its status is %+v", guard.Status)
-	})
-}
-
-func (s store) awaitPhase(t *testing.T, phase api.Phase) {
-	t.Helper()
-	s.await(t, "the phase "+string(phase), func(status api.Status) bool { return status.Phase == phase })
-}
-
-// awaitCanaries makes sure that a cordon alone will not count as a drain.
-func (s store) awaitCanaries(t *testing.T) {
-	t.Helper()
-	lab.Eventually(t, "a canary on each node", func() error {
-		lacking := sets.New(s.nodes...)
-		for _, pod := range cluster.Pods(t, lab.SystemNamespace, api.NameLabel+"="+api.CanaryName) {
-			if lab.PodReady(&pod) {
-				lacking.Delete(pod.Spec.NodeName)
-			}
-		}
-		if len(lacking) > 0 {
-			return errors.New("none on " + strings.Join(sets.List(lacking), ", "))
-		}
-		return nil
-	})
 }
 
 // account returns the flag that acts as a new ServiceAccount with some ClusterRoles, and that user's name.
@@ -213,9 +140,7 @@ func decode[T any](t *testing.T, text string) (value T) {
 func freeAddress(t *testing.T) string {
 	t.Helper()
 	address, err := lab.FreeAddress()
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, err)
 	return address
 }
 

@@ -34,13 +34,9 @@ func TestAFailedStartGivesOneMessageWithTheRemedy(t *testing.T) {
 	nobody, _ := account(t)
 	unreachable := filepath.Join(t.TempDir(), "kubeconfig")
 	config := fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "https://%s"}}]}`, freeAddress(t))
-	if err := os.WriteFile(unreachable, []byte("---\n"+config), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, os.WriteFile(unreachable, []byte("---\n"+config), 0o600))
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, err)
 	t.Cleanup(func() { _ = taken.Close() })
 	controller := func(args ...string) []string { return slices.Concat(noServers, args) }
 

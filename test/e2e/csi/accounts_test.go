@@ -6,20 +6,21 @@ import (
 	"testing"
 
 	"bulkhead.dev/bulkhead/test/lab"
+	"bulkhead.dev/bulkhead/test/rooklab"
 )
 
 // chartStem is how the chart ceph-csi-drivers starts the names of a Driver's ServiceAccounts.
-func (s *site) chartStem(kind string) string { return s.namespace + "-" + kind + "-csi-ceph-com" }
+func (s *site) chartStem(kind string) string { return s.Namespace + "-" + kind + "-csi-ceph-com" }
 
 func (s *site) usesChartsAccounts(kind string) {
-	s.t.Helper()
+	s.T.Helper()
 	s.has(kind, "nodePlugin.serviceAccountName", s.chartStem(kind)+"-nodeplugin-sa")
 	s.has(kind, "controllerPlugin.serviceAccountName", s.chartStem(kind)+"-ctrlplugin-sa")
 }
 
 func (s *site) noWarningStands(part string) {
-	s.t.Helper()
-	lab.Eventually(s.t, "the warning to end", func() error {
+	s.T.Helper()
+	lab.Eventually(s.T, "the warning to end", func() error {
 		if warnings := s.yaml(s.view(stateName).objects[stateName]["data"]); strings.Contains(strings.Join(strings.Fields(warnings), " "), part) {
 			return fmt.Errorf("the state is %s", warnings)
 		}
@@ -36,7 +37,7 @@ func TestOurDriverUsesTheChartsAccountsOrSaysWhatIsMissing(t *testing.T) {
 	s.usesChartsAccounts(rbd)
 	s.told(cephfs, "Warning ServiceAccountMissing", s.chartStem(cephfs)+"-nodeplugin-sa", "ceph-csi-drivers")
 	s.told(cephfs, "Warning ServiceAccountMissing", s.chartStem(cephfs)+"-ctrlplugin-sa")
-	s.neverTold("ServiceAccountMissing", s.name(rbd))
+	s.NeverTold(lab.AnyObject, "ServiceAccountMissing", s.name(rbd))
 
 	s.settle()
 	s.addAccounts(s.chartStem(cephfs))
@@ -63,7 +64,7 @@ func TestAccountsThatWorkAreNotReplaced(t *testing.T) {
 	want := s.contents()
 	s.addAccounts(s.chartStem(rbd))
 	s.rests(want)
-	s.neverTold("ServiceAccountMissing")
+	s.NeverTold(lab.AnyObject, "ServiceAccountMissing")
 
 	removeOperators()
 	s.usesChartsAccounts(rbd)
@@ -74,13 +75,13 @@ func TestHandedOverDriverGetsAdviceThatWorks(t *testing.T) {
 	s := bareSite(t)
 	s.addCluster("ceph")
 	s.addAccounts(s.chartStem(rbd))
-	s.create(drivers, "Driver", s.name(rbd), rookDriver)
+	s.create(rooklab.Drivers, "Driver", s.name(rbd), rookDriver)
 	s.start()
 	s.handOver(rbd)
 	s.has(rbd, "nodePlugin.serviceAccountName", absent)
 	for _, plugin := range []string{"nodePlugin", "controllerPlugin"} {
 		s.told(rbd, "Warning ServiceAccountMissing", plugin)
-		advice := cluster.EventsSaying(t, s.namespace, "ServiceAccountMissing", plugin)[0].Message
+		advice := s.Events(s.name(rbd), "ServiceAccountMissing", plugin)[0]
 		_, command, _ := strings.Cut(advice, "kubectl ")
 		cluster.Kubectl(t, strings.Fields(strings.ReplaceAll(command, "'", ""))...)
 	}

@@ -14,9 +14,8 @@ import (
 // BenchmarkEditToDriver times an edit of the ConfigMap until a watch shows it in the Driver that is written last.
 func BenchmarkEditToDriver(b *testing.B) {
 	s := running(b, data{})
-	client, _ := s.client(rbd)
-	changes, err := client.Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "metadata.name=" + s.name(rbd)})
-	s.must(err)
+	changes, err := s.client(rbd).Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "metadata.name=" + s.name(rbd)})
+	s.Must(err)
 	defer changes.Stop()
 
 	var times lab.Latencies

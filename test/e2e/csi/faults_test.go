@@ -43,8 +43,8 @@ func TestNoKeyFailsInSilence(t *testing.T) {
 	s := running(t, data{"CSI_KUBE_API_QPS": "5", "CSI_LOG_LEVL": "3", "ROOK_LOG_LEVEL": "DEBUG", "DISCOVER_TOLERATIONS": "nonsense"})
 	s.told(configName, "Warning UnsupportedSetting", "CSI_KUBE_API_QPS is not supported")
 	s.told(configName, "Warning UnknownSetting", "CSI_LOG_LEVL", "the nearest is CSI_LOG_LEVEL")
-	s.neverTold("ROOK_LOG_LEVEL")
-	s.neverTold("DISCOVER_TOLERATIONS")
+	s.NeverTold(lab.AnyObject, "ROOK_LOG_LEVEL")
+	s.NeverTold(lab.AnyObject, "DISCOVER_TOLERATIONS")
 }
 
 func TestOrderOfInputsDoesNotMatter(t *testing.T) {
@@ -82,7 +82,7 @@ func TestRestartWritesNothingAndNothingOwnsTheDriver(t *testing.T) {
 	s.noWrites(mark)
 	for _, object := range []string{defaults, images, rbd, cephfs} {
 		live, err := s.get(object)
-		s.must(err)
+		s.Must(err)
 		if len(live.GetOwnerReferences())+len(live.GetFinalizers()) > 0 {
 			t.Errorf("%s has the owners %v and the finalizers %v", object, live.GetOwnerReferences(), live.GetFinalizers())
 		}
@@ -96,14 +96,14 @@ func TestEventSaysWhenNodePluginsRestart(t *testing.T) {
 	keys["CSI_PROVISIONER_REPLICAS"], keys["ROOK_CSI_RESIZER_IMAGE"] = "3", "resizer:v2"
 	s.set(keys)
 	s.told(rbd, "Normal Updated", "the node plugins keep running")
-	s.neverTold("NodePlugins")
+	s.NeverTold(lab.AnyObject, "NodePlugins")
 
 	keys["ROOK_CSI_CEPH_IMAGE"] = "cephcsi:v4"
 	s.set(keys)
 	s.told(rbd, "Warning NodePluginsRestarting")
 	s.told(cephfs, "Normal NodePluginsOutdated")
 	s.has(cephfs, "nodePlugin.updateStrategy", "{type: OnDelete}")
-	s.neverTold("NodePluginsRestarting", s.name(cephfs))
+	s.NeverTold(lab.AnyObject, "NodePluginsRestarting", s.name(cephfs))
 
 	delete(keys, "CSI_CEPHFS_PLUGIN_UPDATE_STRATEGY")
 	s.set(keys)
@@ -118,7 +118,7 @@ func TestOnDeleteIsWrittenBeforeTheImageThatCameWithIt(t *testing.T) {
 	s.set(data{"CSI_RBD_PLUGIN_UPDATE_STRATEGY": "OnDelete", "ROOK_CSI_CEPH_IMAGE": "cephcsi:v4"})
 	s.told(rbd, "NodePluginsOutdated")
 	s.has(rbd, "nodePlugin.updateStrategy", "{type: OnDelete}")
-	writes := s.writes(mark)
+	writes := s.Written(mark)
 	first := func(object string) int {
 		return slices.IndexFunc(writes, func(r lab.Request) bool { return r.Name == s.name(object) })
 	}

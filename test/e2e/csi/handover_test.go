@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"bulkhead.dev/bulkhead/test/lab"
+	"bulkhead.dev/bulkhead/test/rooklab"
 )
 
 const handBack = "metadata: {annotations: {bulkhead.dev/manage: null}}"
@@ -58,12 +59,12 @@ func installed(t *testing.T, defaultsSpec, driverSpec string, driverNames ...str
 	t.Helper()
 	s := newSite(t)
 	s.addCluster("ceph")
-	cluster.ReplaceConfigMap(t, s.namespace, images, data{"plugin": "cephcsi:v3.15", "registrar": "registrar:v2"})
+	cluster.ReplaceConfigMap(t, s.Namespace, images, data{"plugin": "cephcsi:v3.15", "registrar": "registrar:v2"})
 	if defaultsSpec != "" {
-		s.create(operatorConfigs, "OperatorConfig", defaults, defaultsSpec)
+		s.create(rooklab.OperatorConfigs, "OperatorConfig", defaults, defaultsSpec)
 	}
 	for _, name := range driverNames {
-		s.create(drivers, "Driver", s.name(name), driverSpec)
+		s.create(rooklab.Drivers, "Driver", s.name(name), driverSpec)
 	}
 	return s
 }
@@ -77,10 +78,10 @@ func byRook(t *testing.T) *site {
 
 // handOver annotates objects one at a time, and waits until the controller has written each.
 func (s *site) handOver(objects ...string) {
-	s.t.Helper()
+	s.T.Helper()
 	for _, object := range objects {
 		s.patch(object, handOver)
-		lab.Eventually(s.t, "the handover of "+object, func() error {
+		lab.Eventually(s.T, "the handover of "+object, func() error {
 			live, err := s.get(object)
 			if err == nil && live.GetAnnotations()["bulkhead.dev/applied"] == "" {
 				return fmt.Errorf("its annotations are %v", live.GetAnnotations())
@@ -94,10 +95,9 @@ func (s *site) handOver(objects ...string) {
 type contents map[string]map[string]any
 
 func (s *site) contents() contents {
-	s.t.Helper()
-	client, _ := s.client(rbd)
-	list, err := client.List(s.t.Context(), metav1.ListOptions{})
-	s.must(err)
+	s.T.Helper()
+	list, err := s.client(rbd).List(s.T.Context(), metav1.ListOptions{})
+	s.Must(err)
 	for _, object := range s.view(defaults, images).objects {
 		list.Items = append(list.Items, unstructured.Unstructured{Object: object})
 	}
@@ -111,20 +111,20 @@ func (s *site) contents() contents {
 
 // expect waits until one field of some objects has a value in YAML, and notes that in c.
 func (s *site) expect(c contents, path, value string, objects ...string) {
-	s.t.Helper()
+	s.T.Helper()
 	for _, object := range objects {
 		s.has(object, path, value)
-		_, root := s.client(object)
+		_, root := locate(object)
 		whole := slices.Concat(root, strings.Split(path, "."))
 		var parsed map[string]any
-		s.must(yaml.Unmarshal([]byte("value: "+value), &parsed))
-		s.must(unstructured.SetNestedField(c[s.name(object)], parsed["value"], whole...))
+		s.Must(yaml.Unmarshal([]byte("value: "+value), &parsed))
+		s.Must(unstructured.SetNestedField(c[s.name(object)], parsed["value"], whole...))
 	}
 }
 
 // rests checks what the objects hold once the controller has nothing more to do.
 func (s *site) rests(want contents) {
-	s.t.Helper()
+	s.T.Helper()
 	// Quiet alone could be a slow sync. Once a second has begun, the first has ended.
 	for range 2 {
 		count := s.syncs()
@@ -137,7 +137,7 @@ func (s *site) rests(want contents) {
 	}
 	s.settle()
 	if diff := cmp.Diff(strings.Split(s.yaml(want), "\n"), strings.Split(s.yaml(s.contents()), "\n")); diff != "" {
-		s.t.Fatalf("the objects differ (-want +got):\n%s", diff)
+		s.T.Fatalf("the objects differ (-want +got):\n%s", diff)
 	}
 }
 
@@ -171,7 +171,7 @@ func TestHandoverWithoutKeysChangesNothing(t *testing.T) {
 			s.set(data{"CSI_GRPC_TIMEOUT_SECONDS": "200"})
 			s.expect(want, "grpcTimeout", "200", append(names, defaults)...)
 			s.rests(want)
-			s.neverTold("NodePlugins")
+			s.NeverTold(lab.AnyObject, "NodePlugins")
 		})
 	}
 }
@@ -206,7 +206,7 @@ func TestHandoverWithTheKeysThatRookApplied(t *testing.T) {
 	s.expect(want, "controllerPlugin.imagePullPolicy", "Always", rbd, cephfs, nfs)
 	s.rests(want)
 	s.told(nfs, "Warning IneffectiveSetting", "no effect on its strategy OnDelete")
-	s.neverTold("NodePlugins")
+	s.NeverTold(lab.AnyObject, "NodePlugins")
 }
 
 // It is not parallel, since it needs to have the only node.
@@ -319,7 +319,7 @@ func TestNewOperatorConfigHoldsOnlyTheKeysThatAreSet(t *testing.T) {
 	s.set(nil)
 	s.has(defaults, "controllerPlugin.priorityClassName", absent)
 	s.has(rbd, "controllerPlugin", "{}") // without it, the Driver would inherit hostNetwork
-	s.neverTold("WriteRefused")
+	s.NeverTold(lab.AnyObject, "WriteRefused")
 }
 
 func TestNewDriverInheritsAsItsNeighboursDo(t *testing.T) {
@@ -409,16 +409,16 @@ func TestItsMakerMayWriteAHandedOverDriverAgain(t *testing.T) {
 	s.start()
 	s.handOver(rbd, defaults)
 	live, err := s.get(rbd)
-	s.must(err)
-	s.must(yaml.Unmarshal([]byte(chartDriver), &live.Object))
-	client, _ := s.client(rbd)
+	s.Must(err)
+	s.Must(yaml.Unmarshal([]byte(chartDriver), &live.Object))
+	client := s.client(rbd)
 	want := s.contents()
 	want[s.name(rbd)]["spec"] = live.Object["spec"]
 	mark := cluster.Mark(t)
 	_, err = client.Update(t.Context(), live, metav1.UpdateOptions{FieldManager: "helm"})
-	s.must(err)
+	s.Must(err)
 	s.rests(want)
-	if writes := s.writes(mark, "drivers"); len(writes) > 1 {
+	if writes := s.Written(mark, "drivers"); len(writes) > 1 {
 		t.Errorf("it fights back: %v", writes)
 	}
 }

@@ -97,7 +97,7 @@ func TestEveryKeySetsItsFieldAndReverts(t *testing.T) {
 // Each round sets a few keys. Their fields must appear, and those of all other
 // keys must not: so a key reaches no other's field, and reverts when it is removed.
 func (s *site) triesEveryKey() {
-	t := s.t
+	t := s.T
 	const rounds = 9
 	effects := slices.Concat(sharedEffects(), driverEffects(rbd), driverEffects(cephfs), driverEffects(nfs))
 	roundOf := map[string]int{}
@@ -133,7 +133,7 @@ func (s *site) triesEveryKey() {
 			return nil
 		})
 	}
-	s.neverTold(configName + ":")
+	s.NeverTold(lab.AnyObject, configName+":")
 }
 
 func TestKeysChooseTheDrivers(t *testing.T) {
@@ -172,7 +172,7 @@ func TestDefaults(t *testing.T) {
 	}
 	s.has(rbd, "nodePlugin.updateStrategy", "{type: RollingUpdate}")
 	s.has(images, "plugin", absent)
-	s.neverTold("Warning")
+	s.NeverTold(lab.AnyObject, "Warning")
 }
 
 func TestADriversOwnPlacementBeatsTheShared(t *testing.T) {

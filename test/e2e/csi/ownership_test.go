@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"bulkhead.dev/bulkhead/test/lab"
+	"bulkhead.dev/bulkhead/test/rooklab"
 )
 
 const handOver = "metadata: {annotations: {bulkhead.dev/manage: 'True'}}"
@@ -18,7 +19,7 @@ const handOver = "metadata: {annotations: {bulkhead.dev/manage: 'True'}}"
 func TestSomeoneElsesDriverIsLeftAloneUntilItIsHandedOver(t *testing.T) {
 	s := newSite(t)
 	removeCluster := s.addCluster("ceph")
-	s.create(drivers, "Driver", s.name(rbd), "spec: {grpcTimeout: 30, enableFencing: true, clusterName: a}")
+	s.create(rooklab.Drivers, "Driver", s.name(rbd), "spec: {grpcTimeout: 30, enableFencing: true, clusterName: a}")
 	s.set(data{"ROOK_CSI_ENABLE_CEPHFS": "false", "CSI_CLUSTER_NAME": "a"})
 	mark := cluster.Mark(t)
 	s.start()
@@ -42,8 +43,8 @@ func TestSomeoneElsesDriverIsLeftAloneUntilItIsHandedOver(t *testing.T) {
 func TestSomeoneElsesDefaultsDoNotStopOurDrivers(t *testing.T) {
 	s := newSite(t)
 	removeCluster := s.addCluster("ceph")
-	s.create(operatorConfigs, "OperatorConfig", defaults, "spec: {driverSpecDefaults: {grpcTimeout: 30}}")
-	cluster.ReplaceConfigMap(t, s.namespace, images, data{"plugin": "theirs:v1"})
+	s.create(rooklab.OperatorConfigs, "OperatorConfig", defaults, "spec: {driverSpecDefaults: {grpcTimeout: 30}}")
+	cluster.ReplaceConfigMap(t, s.Namespace, images, data{"plugin": "theirs:v1"})
 	s.start("ROOK_CSI_CEPH_IMAGE=ours:v1")
 	s.told(defaults, "Warning NotManaged")
 	s.told(images, "Warning NotManaged")
@@ -71,7 +72,7 @@ func TestDryRunWritesNothing(t *testing.T) {
 	s.controller.Stop(t)
 	s.set(data{"CSI_LOG_LEVEL": "3", "ROOK_CSI_ENABLE_NFS": "true", "ROOK_CSI_ENABLE_CEPHFS": "false"})
 	mark := cluster.Mark(t)
-	s.controller = cluster.RunController(t, "--dry-run", "--controllers=csi", "--namespace="+s.namespace, "--rook-namespace="+s.namespace)
+	s.controller = cluster.RunController(t, "--dry-run", "--controllers=csi", "--namespace="+s.Namespace, "--rook-namespace="+s.Namespace)
 	for verb, kind := range (data{"update": rbd, "create": nfs, "delete": cephfs}) {
 		line := regexp.MustCompile(`Would ` + verb + `.*` + s.name(kind) + `|Sync failed.*`)
 		lab.Eventually(t, "the log", func() error {
@@ -118,8 +119,7 @@ func TestRefusedWriteIsReportedAndStopsNoOtherDriver(t *testing.T) {
 
 // refuses returns an error if the server would accept a patch.
 func (s *site) refuses(object, patch string) error {
-	client, _ := s.client(object)
-	_, err := client.Patch(s.t.Context(), s.name(object), types.MergePatchType, []byte(patch), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+	_, err := s.client(object).Patch(s.T.Context(), s.name(object), types.MergePatchType, []byte(patch), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
 	if err == nil {
 		return errors.New("the patch would pass")
 	}

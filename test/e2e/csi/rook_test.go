@@ -23,38 +23,36 @@ func rookConfig(t *testing.T) (data, string) {
 	t.Helper()
 	path, found := lab.Upstream(t, "rook-examples", "operator-config-v1.19.10.yaml")
 	if !found {
-		t.Skip("needs " + path)
+		t.Skip("it needs Rook's own ConfigMap")
 	}
 	text, err := os.ReadFile(path)
 	var shipped corev1.ConfigMap
 	if err == nil {
 		err = yaml.Unmarshal(text, &shipped)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, err)
 	return shipped.Data, string(text)
 }
 
 // accountsFor checks that each CSI key is either in force or reported, and returns those reported.
 func (s *site) accountsFor(keys data) (reported []string) {
-	s.t.Helper()
+	s.T.Helper()
 	s.settle()
-	state, err := cluster.Core.CoreV1().ConfigMaps(s.namespace).Get(s.t.Context(), stateName, metav1.GetOptions{})
-	s.must(err)
+	state, err := cluster.Core.CoreV1().ConfigMaps(s.Namespace).Get(s.T.Context(), stateName, metav1.GetOptions{})
+	s.Must(err)
 	for name := range keys {
 		_, inForce := state.Data["configmap."+name]
 		switch {
 		case !strings.Contains(name, "CSI"):
-			s.neverTold(": " + name + " ")
+			s.NeverTold(lab.AnyObject, ": "+name+" ")
 		case !inForce:
 			s.told(configName, "Warning UnsupportedSetting", ": "+name+" is not supported")
 			reported = append(reported, name)
 		}
 	}
-	s.neverTold("InvalidSetting")
-	s.neverTold("UnknownSetting")
-	s.neverTold("WriteRefused")
+	s.NeverTold(lab.AnyObject, "InvalidSetting")
+	s.NeverTold(lab.AnyObject, "UnknownSetting")
+	s.NeverTold(lab.AnyObject, "WriteRefused")
 	return slices.Sorted(slices.Values(reported))
 }
 

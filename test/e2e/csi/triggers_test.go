@@ -7,15 +7,13 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
+	"bulkhead.dev/bulkhead/internal/ceph"
 	"bulkhead.dev/bulkhead/test/lab"
 )
 
 func (s *site) waitSyncs(count int) {
-	s.t.Helper()
-	lab.Eventually(s.t, "a sync", func() error {
+	s.T.Helper()
+	lab.Eventually(s.T, "a sync", func() error {
 		if now := s.syncs(); now < count {
 			return fmt.Errorf("there were %d of %d", now, count)
 		}
@@ -26,13 +24,11 @@ func (s *site) waitSyncs(count int) {
 func TestWhatDoesNotWakeTheController(t *testing.T) {
 	s := running(t, data{"CSI_LOG_LEVEL": "1"})
 	before := s.settle()
-	_, err := cluster.Dynamic.Resource(cephClusters).Namespace(s.namespace).
-		Patch(t.Context(), "ceph", types.MergePatchType, []byte(`{"spec":{"dataDirHostPath":"/data"}}`), metav1.PatchOptions{})
-	s.must(err)
+	s.Patch(ceph.Clusters, "ceph", "spec: {dataDirHostPath: /data}")
 	s.addCluster("duplicate")()
 	s.patch(configName, "metadata: {labels: {a: b}}")
 	s.patch(rbd, "metadata: {annotations: {a: b}}")
-	cluster.ReplaceConfigMap(t, s.namespace, "bystander", data{"CSI_LOG_LEVEL": "2"})
+	cluster.ReplaceConfigMap(t, s.Namespace, "bystander", data{"CSI_LOG_LEVEL": "2"})
 	s.addVolume(rbd)
 	if after := s.settle(); after != before {
 		t.Errorf("it synced %d more times", after-before)
@@ -57,7 +53,7 @@ func TestBurstIsOneRollout(t *testing.T) {
 	// On a loaded machine the edits themselves may outlast a window of 200 ms.
 	allowed := 1 + int(time.Since(began)/(150*time.Millisecond))
 	s.has(rbd, "controllerPlugin.replicas", "20")
-	if writes := s.writes(mark, "operatorconfigs"); len(writes) > allowed {
+	if writes := s.Written(mark, "operatorconfigs"); len(writes) > allowed {
 		t.Errorf("%d writes, want at most %d: %v", len(writes), allowed, writes)
 	}
 }

@@ -20,16 +20,16 @@ func stored(t *testing.T, file string) *site {
 		s.addAccounts(s.chartStem(kind))
 	}
 	text, err := os.ReadFile(filepath.Join("testdata", file))
-	s.must(err)
+	s.Must(err)
 	var objects []*unstructured.Unstructured
-	s.must(yaml.Unmarshal([]byte(strings.ReplaceAll(string(text), "NAMESPACE", s.namespace)), &objects))
+	s.Must(yaml.Unmarshal([]byte(strings.ReplaceAll(string(text), "NAMESPACE", s.Namespace)), &objects))
 	for _, object := range objects {
-		client, _ := s.client(object.GetName())
+		client := s.client(object.GetName())
 		made, err := client.Create(t.Context(), object, metav1.CreateOptions{})
-		s.must(err)
+		s.Must(err)
 		made.SetManagedFields(object.GetManagedFields()) // a creation takes them all
 		_, err = client.Update(t.Context(), made, metav1.UpdateOptions{})
-		s.must(err)
+		s.Must(err)
 	}
 	return s
 }
@@ -41,7 +41,7 @@ func TestUpgradeWritesNoObjectThatTheFirstReleaseCreated(t *testing.T) {
 	s.start()
 	s.rests(want)
 	s.noWrites(mark, "drivers", "operatorconfigs")
-	for _, write := range s.writes(mark, "configmaps") {
+	for _, write := range s.Written(mark, "configmaps") {
 		if write.Name != stateName {
 			t.Errorf("unexpected write: %v", write)
 		}

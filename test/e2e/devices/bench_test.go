@@ -2,7 +2,6 @@ package devices_test
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -16,23 +15,23 @@ import (
 
 // BenchmarkJobCompletionToBound times, through two watches, from a Job's success to the waiting claim's being Bound.
 func BenchmarkJobCompletionToBound(b *testing.B) {
-	r := newRig(b)
-	g := r.gate(lab.PodHooks{})
-	r.addDevice("disk")
-	r.addClaim("claim-0")
-	r.run()
-	r.awaitBound("claim-0", "disk")
+	s := newSite(b)
+	g := s.gate(lab.PodHooks{})
+	s.addDevice("disk")
+	s.addClaim("claim-0")
+	s.run()
+	s.awaitBound("claim-0", "disk")
 
-	var times []time.Duration
+	var times lab.Latencies
 	for i := 1; b.Loop(); i++ {
 		waiting := fmt.Sprint("claim-", i)
-		r.addClaim(waiting)
-		r.remove(ndm.Claims, fmt.Sprint("claim-", i-1))
+		s.addClaim(waiting)
+		s.Delete(ndm.Claims, fmt.Sprint("claim-", i-1))
 		g.await(i)
-		jobs, err := cluster.Core.BatchV1().Jobs(r.name).Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "metadata.name=" + r.awaitJobs(1)[0].Name})
-		r.must(err)
-		claims, err := cluster.Dynamic.Resource(ndm.Claims).Namespace(r.name).Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "metadata.name=" + waiting})
-		r.must(err)
+		jobs, err := cluster.Core.BatchV1().Jobs(s.Namespace).Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "metadata.name=" + s.awaitJobs(1)[0].Name})
+		s.Must(err)
+		claims, err := s.Client(ndm.Claims).Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0", FieldSelector: "metadata.name=" + waiting})
+		s.Must(err)
 
 		g.pass()
 		for job := (&batchv1.Job{}); job.Status.Succeeded == 0; {
@@ -46,8 +45,5 @@ func BenchmarkJobCompletionToBound(b *testing.B) {
 		jobs.Stop()
 		claims.Stop()
 	}
-	slices.Sort(times)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
-	b.ReportMetric(times[len(times)-1].Seconds()*1000, "max-ms")
+	times.Report(b)
 }

@@ -3,7 +3,6 @@ package devices_test
 import (
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,22 +16,22 @@ import (
 
 func TestPendingClaimSaysWhyAndTakesTheSmallestFit(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.addDevice("small")
-	r.addDevice("data", `spec: {capacity: {storage: 4000000000}, filesystem: {fsType: xfs}}`)
-	r.addDevice("large", `spec: {capacity: {storage: 9000000000}}`)
-	r.addDevice("medium", `spec: {capacity: {storage: 5000000000}}`)
-	r.addClaim("fits", `spec: {resources: {requests: {storage: 3G}}}`)
-	r.addClaim("empty", `spec: {resources: {requests: {storage: 0}}}`)
-	r.run()
-	r.awaitBound("fits", "medium")
-	r.awaitEvent("empty", "Warning InvalidCapacity")
-	r.addClaim("huge", `spec: {resources: {requests: {storage: 1Ti}}}`)
-	r.awaitEvent("huge", "Warning SelectionFailed", "0/4 devices fit: 1 already claimed; 1 holding a file system", "2 smaller than 1Ti")
-	r.remove(ndm.Claims, "empty")
-	r.awaitGone("empty")
-	r.edit(ndm.Devices, "large", `spec: {capacity: {storage: 2000000000000}}`)
-	r.awaitBound("huge", "large")
+	s := newSite(t)
+	s.addDevice("small")
+	s.addDevice("data", `spec: {capacity: {storage: 4000000000}, filesystem: {fsType: xfs}}`)
+	s.addDevice("large", `spec: {capacity: {storage: 9000000000}}`)
+	s.addDevice("medium", `spec: {capacity: {storage: 5000000000}}`)
+	s.addClaim("fits", `spec: {resources: {requests: {storage: 3G}}}`)
+	s.addClaim("empty", `spec: {resources: {requests: {storage: 0}}}`)
+	s.run()
+	s.awaitBound("fits", "medium")
+	s.Told("empty", "Warning InvalidCapacity")
+	s.addClaim("huge", `spec: {resources: {requests: {storage: 1Ti}}}`)
+	s.Told("huge", "Warning SelectionFailed", "0/4 devices fit: 1 already claimed; 1 holding a file system", "2 smaller than 1Ti")
+	s.Delete(ndm.Claims, "empty")
+	s.awaitGone("empty")
+	s.Patch(ndm.Devices, "large", `spec: {capacity: {storage: 2000000000000}}`)
+	s.awaitBound("huge", "large")
 }
 
 const finalized = `metadata: {finalizers: [openebs.io/bdc-protection]}`
@@ -44,56 +43,56 @@ func binding(device string) string {
 // Each claim here is as a crash would leave it.
 func TestUnfinishedWorkIsFinished(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.gate(lab.PodHooks{})
+	s := newSite(t)
+	s.gate(lab.PodHooks{})
 	bound := func(device string) string { return `{spec: {blockDeviceName: ` + device + `}, status: {phase: Bound}}` }
 	heldBy := func(claim string) string {
-		return fmt.Sprintf(`{spec: {claimRef: {name: %s, uid: %s}}, status: {claimState: Claimed}}`, claim, r.claims()[claim].UID)
+		return fmt.Sprintf(`{spec: {claimRef: {name: %s, uid: %s}}, status: {claimState: Claimed}}`, claim, s.claims()[claim].UID)
 	}
-	r.addDevice("a-spare")
-	r.addClaim("noted", finalized, binding("noted"))
-	r.addDevice("noted")
-	r.addClaim("taken", finalized, binding("taken"))
-	r.addDevice("taken", heldBy("taken"))
-	r.addClaim("by-ndm")
-	r.addDevice("by-ndm", heldBy("by-ndm"))
-	r.addDevice("by-ndm-twice", heldBy("by-ndm"))
-	r.addClaim("abandoned", finalized, binding("abandoned"))
-	r.addDevice("abandoned", heldBy("abandoned"))
-	r.addClaim("releasing", finalized, bound("releasing"))
-	r.addDevice("releasing", released)
-	r.addClaim("bereft", finalized, bound("missing"))
-	r.addClaim("namesake", finalized, bound("restored"))
-	r.addDevice("restored", claimed, `spec: {claimRef: {name: namesake, uid: another}}`)
+	s.addDevice("a-spare")
+	s.addClaim("noted", finalized, binding("noted"))
+	s.addDevice("noted")
+	s.addClaim("taken", finalized, binding("taken"))
+	s.addDevice("taken", heldBy("taken"))
+	s.addClaim("by-ndm")
+	s.addDevice("by-ndm", heldBy("by-ndm"))
+	s.addDevice("by-ndm-twice", heldBy("by-ndm"))
+	s.addClaim("abandoned", finalized, binding("abandoned"))
+	s.addDevice("abandoned", heldBy("abandoned"))
+	s.addClaim("releasing", finalized, bound("releasing"))
+	s.addDevice("releasing", released)
+	s.addClaim("bereft", finalized, bound("missing"))
+	s.addClaim("namesake", finalized, bound("restored"))
+	s.addDevice("restored", claimed, `spec: {claimRef: {name: namesake, uid: another}}`)
 	deleted := []string{"abandoned", "releasing", "bereft", "namesake"}
 	for _, claim := range deleted {
-		r.remove(ndm.Claims, claim)
+		s.Delete(ndm.Claims, claim)
 	}
 
-	r.run()
+	s.run()
 	for _, name := range []string{"noted", "taken", "by-ndm"} {
-		r.awaitBound(name, name)
+		s.awaitBound(name, name)
 	}
 	for _, claim := range deleted {
-		r.awaitGone(claim)
+		s.awaitGone(claim)
 	}
-	r.awaitEvent("bereft", "Warning BlockDeviceNotFound")
-	r.awaitEvent("by-ndm-twice", "Warning", `its claim by-ndm is bound to "by-ndm"`)
+	s.Told("bereft", "Warning BlockDeviceNotFound")
+	s.Told("by-ndm-twice", "Warning", `its claim by-ndm is bound to "by-ndm"`)
 	for device, state := range map[string]ndm.ClaimState{"a-spare": ndm.Unclaimed, "abandoned": ndm.Released, "restored": ndm.Claimed} {
-		r.must(r.isIn(device, state)())
+		s.Must(s.isIn(device, state)())
 	}
 }
 
 // A former leader's write for either claim may yet take the device. Had that claim moved on, it would hold two.
 func TestClaimKeepsToTheDeviceItBegan(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.addDevice("begun")
-	r.addDevice("spare")
-	r.addClaim("one", finalized, binding("begun"))
-	r.addClaim("two", finalized, binding("begun"))
+	s := newSite(t)
+	s.addDevice("begun")
+	s.addDevice("spare")
+	s.addClaim("one", finalized, binding("begun"))
+	s.addClaim("two", finalized, binding("begun"))
 	targets, deliver := make(chan string, 2), make(chan struct{})
-	r.run("--kubeconfig=" + cluster.Proxy(t, func(w http.ResponseWriter, request *http.Request, forward http.Handler) {
+	s.run("--kubeconfig=" + cluster.Proxy(t, func(w http.ResponseWriter, request *http.Request, forward http.Handler) {
 		if _, device, found := strings.Cut(request.URL.Path, "/blockdevices/"); found && request.Method == http.MethodPatch {
 			select {
 			case targets <- device:
@@ -106,36 +105,36 @@ func TestClaimKeepsToTheDeviceItBegan(t *testing.T) {
 		}
 		forward.ServeHTTP(w, request)
 	}))
-	lab.Eventually(t, "each claim to reach for a device", func() error { return expect(len(targets) == 2, len(targets)) })
+	lab.Eventually(t, "each claim to reach for a device", func() error { return lab.Expect(len(targets) == 2, len(targets)) })
 	if first, second := <-targets, <-targets; first != "begun" || second != "begun" {
 		t.Fatalf("the claims reached for %s and %s", first, second)
 	}
 	close(deliver)
-	r.awaitState("begun", ndm.Claimed)
-	r.awaitState("spare", ndm.Claimed)
-	for name, d := range r.devices() {
-		r.awaitBound(d.ClaimName, name)
+	s.awaitState("begun", ndm.Claimed)
+	s.awaitState("spare", ndm.Claimed)
+	for name, d := range s.devices() {
+		s.awaitBound(d.ClaimName, name)
 	}
 }
 
 func TestReleaseWaitsForOtherFinalizers(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.addDevice("disk")
-	r.addClaim("claim", `metadata: {finalizers: [example.com/pool]}`)
-	r.run()
-	r.awaitBound("claim", "disk")
-	r.remove(ndm.Claims, "claim")
-	r.awaitEvent("claim", "ReleaseWaiting", "example.com/pool")
-	r.must(r.isIn("disk", ndm.Claimed)())
-	r.edit(ndm.Claims, "claim", `metadata: {finalizers: [openebs.io/bdc-protection]}`)
-	r.awaitState("disk", ndm.Released)
+	s := newSite(t)
+	s.addDevice("disk")
+	s.addClaim("claim", `metadata: {finalizers: [example.com/pool]}`)
+	s.run()
+	s.awaitBound("claim", "disk")
+	s.Delete(ndm.Claims, "claim")
+	s.Told("claim", "ReleaseWaiting", "example.com/pool")
+	s.Must(s.isIn("disk", ndm.Claimed)())
+	s.Patch(ndm.Claims, "claim", `metadata: {finalizers: [openebs.io/bdc-protection]}`)
+	s.awaitState("disk", ndm.Released)
 }
 
 func TestRefusedWriteIsReportedAndClaimsNoSuccess(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.addDevice("disk")
+	s := newSite(t)
+	s.addDevice("disk")
 	cluster.Apply(t, fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -150,37 +149,36 @@ metadata: {name: %[1]s}
 spec:
   policyName: %[1]s
   validationActions: [Deny]
-  matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}}`, r.name))
+  matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}}`, s.Namespace))
 	lab.Eventually(t, "the policy", func() error {
-		_, err := cluster.Dynamic.Resource(ndm.Devices).Namespace(r.name).Patch(t.Context(), "disk", types.MergePatchType, []byte(`{}`), metav1.PatchOptions{})
-		return expect(err != nil && strings.Contains(err.Error(), "frozen"), err)
+		_, err := s.Client(ndm.Devices).Patch(t.Context(), "disk", types.MergePatchType, []byte(`{}`), metav1.PatchOptions{})
+		return lab.Expect(err != nil && strings.Contains(err.Error(), "frozen"), err)
 	})
-	r.addClaim("claim")
-	r.run()
-	r.awaitEvent("claim", "Warning UpdateOperationFailed", "devices are frozen")
-	if events := strings.Join(slices.Concat(r.events("claim"), r.events("disk")), "\n"); strings.Contains(events, "Normal") {
-		t.Errorf("Events tell of a success:\n%s", events)
-	}
-	r.edit(ndm.Devices, "disk", `metadata: {labels: {thawed: "yes"}}`)
-	r.awaitBound("claim", "disk")
+	s.addClaim("claim")
+	s.run()
+	s.Told("claim", "Warning UpdateOperationFailed", "devices are frozen")
+	s.NeverTold("claim", "Normal")
+	s.NeverTold("disk", "Normal")
+	s.Patch(ndm.Devices, "disk", `metadata: {labels: {thawed: "yes"}}`)
+	s.awaitBound("claim", "disk")
 }
 
 // Two controllers run at once, as when a leader that was paused wakes up, and are killed as they work.
 func TestClaimsRaceWhileControllersAreKilled(t *testing.T) {
 	t.Parallel()
 	const devices, claims = 100, 200
-	r := newRig(t)
+	s := newSite(t)
 	for i := range devices {
-		r.addDevice(fmt.Sprint("disk-", i))
+		s.addDevice(fmt.Sprint("disk-", i))
 	}
 	for i := range claims {
-		r.addClaim(fmt.Sprint("claim-", i))
+		s.addClaim(fmt.Sprint("claim-", i))
 	}
-	changes, err := cluster.Dynamic.Resource(ndm.Devices).Namespace(r.name).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
-	r.must(err)
+	changes, err := s.Client(ndm.Devices).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
+	s.Must(err)
 	defer changes.Stop()
 
-	start := func() *lab.Controller { return r.run("--workers=16", "--kube-api-qps=500") }
+	start := func() *lab.Controller { return s.run("--workers=16", "--kube-api-qps=500") }
 	running, kills := []*lab.Controller{start(), start()}, 0
 	owners := map[string]types.UID{}
 	for len(owners) < devices {
@@ -200,16 +198,16 @@ func TestClaimsRaceWhileControllersAreKilled(t *testing.T) {
 	}
 
 	lab.Eventually(t, "one claim for each device, and the rest Pending", func() error {
-		all, phases := r.devices(), map[ndm.Phase]int{}
-		for _, c := range r.claims() {
+		all, phases := s.devices(), map[ndm.Phase]int{}
+		for _, c := range s.claims() {
 			phases[c.Phase]++
 			if c.Phase == ndm.Bound && (!all[c.DeviceName].HeldBy(c) || owners[c.DeviceName] != c.UID) {
 				t.Fatalf("%s is Bound to %s, which is %+v", c.Name, c.DeviceName, all[c.DeviceName])
 			}
 			if c.Phase == ndm.Pending && len(c.Finalizers) > 0 {
-				return expect(false, c)
+				return lab.Expect(false, c)
 			}
 		}
-		return expect(phases[ndm.Bound] == devices && phases[ndm.Pending] == claims-devices, phases)
+		return lab.Expect(phases[ndm.Bound] == devices && phases[ndm.Pending] == claims-devices, phases)
 	})
 }

@@ -17,27 +17,27 @@ import (
 
 func TestWrongDiskIsRefusedAndRetried(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.reallyWipe()
-	path := r.addFile("disk", released, `spec: {capacity: {storage: 4096}}`)
+	s := newSite(t)
+	s.reallyWipe()
+	path := s.addFile("disk", released, `spec: {capacity: {storage: 4096}}`)
 	address, err := lab.FreeAddress()
-	r.must(err)
-	r.run("--metrics-bind-address=" + address)
+	s.Must(err)
+	s.run("--metrics-bind-address=" + address)
 	awaitMetric := func(line string) {
 		t.Helper()
 		lab.Eventually(t, line, func() error {
 			text, err := lab.Get(t.Context(), "http://"+address+"/metrics")
-			return expect(strings.Contains(text, "\n"+line+"\n"), err)
+			return lab.Expect(strings.Contains(text, "\n"+line+"\n"), err)
 		})
 	}
-	r.awaitEvent("disk", "Warning BlockDeviceCleanUp", "Attempt 1", "nothing was written", "not the expected 4096")
-	r.awaitEvent("disk", "Attempt 2")
+	s.Told("disk", "Warning BlockDeviceCleanUp", "Attempt 1", "nothing was written", "not the expected 4096")
+	s.Told("disk", "Attempt 2")
 	awaitMetric("bulkhead_wipes_failing 1")
-	r.must(r.isIn("disk", ndm.Released)())
-	r.wantContent(path, tenantData)
+	s.Must(s.isIn("disk", ndm.Released)())
+	s.wantContent(path, tenantData)
 
-	r.edit(ndm.Devices, "disk", fmt.Sprintf(`spec: {capacity: {storage: %d}}`, len(tenantData)))
-	r.awaitState("disk", ndm.Unclaimed)
+	s.Patch(ndm.Devices, "disk", fmt.Sprintf(`spec: {capacity: {storage: %d}}`, len(tenantData)))
+	s.awaitState("disk", ndm.Unclaimed)
 	awaitMetric("bulkhead_wipes_failing 0")
 	awaitMetric("bulkhead_wipes_running 0")
 	awaitMetric(`bulkhead_wipes_total{result="succeeded"} 1`)
@@ -46,28 +46,28 @@ func TestWrongDiskIsRefusedAndRetried(t *testing.T) {
 func TestJobThatCannotRunSaysWhy(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
-		breakIt func(*rig)
+		breakIt func(*site)
 		want    string
 	}{
-		"pod forbidden": {func(r *rig) {
-			cluster.Kubectl(r.t, "label", "namespace", r.name, "pod-security.kubernetes.io/enforce=baseline")
+		"pod forbidden": {func(s *site) {
+			cluster.Kubectl(s.T, "label", "namespace", s.Namespace, "pod-security.kubernetes.io/enforce=baseline")
 		}, "violates PodSecurity"},
-		"unschedulable": {func(r *rig) {
-			cluster.Kubectl(r.t, "patch", "node", r.name, "--subresource=status", "-p", `{"status":{"allocatable":{"cpu":"0"}}}`)
+		"unschedulable": {func(s *site) {
+			cluster.Kubectl(s.T, "patch", "node", s.Namespace, "--subresource=status", "-p", `{"status":{"allocatable":{"cpu":"0"}}}`)
 		}, "Insufficient cpu"},
-		"no node": {func(r *rig) { cluster.Kubectl(r.t, "delete", "node", r.name) }, "exactly one Node must have"},
-		"two nodes": {func(r *rig) {
-			cluster.AddNode(r.t, r.name+"-twin", map[string]string{corev1.LabelHostname: r.name})
+		"no node": {func(s *site) { cluster.Kubectl(s.T, "delete", "node", s.Namespace) }, "exactly one Node must have"},
+		"two nodes": {func(s *site) {
+			cluster.AddNode(s.T, s.Namespace+"-twin", map[string]string{corev1.LabelHostname: s.Namespace})
 		}, "and 2 do"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t)
-			c.breakIt(r)
-			r.addDevice("disk", released)
-			r.run()
-			r.awaitEvent("disk", "Warning BlockDeviceCleanUp", c.want)
-			r.must(r.isIn("disk", ndm.Released)())
+			s := newSite(t)
+			c.breakIt(s)
+			s.addDevice("disk", released)
+			s.run()
+			s.Told("disk", "Warning BlockDeviceCleanUp", c.want)
+			s.Must(s.isIn("disk", ndm.Released)())
 		})
 	}
 }
@@ -80,11 +80,11 @@ func TestOnlyAWarningThatStopsThePodFailsItsWipe(t *testing.T) {
 	} {
 		t.Run(reason, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t)
-			g := r.gate(lab.PodHooks{Start: func(ctx context.Context, pod *corev1.Pod) error {
-				_, err := cluster.Core.CoreV1().Events(r.name).Create(ctx, &corev1.Event{
+			s := newSite(t)
+			g := s.gate(lab.PodHooks{Start: func(ctx context.Context, pod *corev1.Pod) error {
+				_, err := cluster.Core.CoreV1().Events(s.Namespace).Create(ctx, &corev1.Event{
 					ObjectMeta:     metav1.ObjectMeta{Name: pod.Name},
-					InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: r.name, Name: pod.Name, UID: pod.UID},
+					InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: s.Namespace, Name: pod.Name, UID: pod.UID},
 					Type:           corev1.EventTypeWarning, Reason: reason, Message: "the kubelet says " + reason,
 				}, metav1.CreateOptions{})
 				select { // a slow start, during which the Events are read
@@ -93,167 +93,165 @@ func TestOnlyAWarningThatStopsThePodFailsItsWipe(t *testing.T) {
 				}
 				return err
 			}})
-			r.addDevice("disk", released)
-			r.run()
+			s.addDevice("disk", released)
+			s.run()
 			if stops {
-				r.awaitEvent("disk", "Warning BlockDeviceCleanUp", "its pod cannot start: the kubelet says "+reason)
+				s.Told("disk", "Warning BlockDeviceCleanUp", "its pod cannot start: the kubelet says "+reason)
 				return
 			}
 			g.await(1)
 			g.pass()
-			r.awaitState("disk", ndm.Unclaimed)
-			if events := strings.Join(r.events("disk"), "\n"); strings.Contains(events, "Warning") {
-				t.Errorf("an attempt failed:\n%s", events)
-			}
+			s.awaitState("disk", ndm.Unclaimed)
+			s.NeverTold("disk", "Warning")
 		})
 	}
 }
 
 func TestSucceededJobFreesNoLaterRelease(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	g := r.gate(lab.PodHooks{})
-	r.addDevice("disk", released)
-	first := r.run()
+	s := newSite(t)
+	g := s.gate(lab.PodHooks{})
+	s.addDevice("disk", released)
+	first := s.run()
 	g.await(1)
 	first.Kill()
 	g.pass()
-	lab.Eventually(t, "the Job's success", func() error { job := r.jobs()[0]; return expect(job.Status.Succeeded == 1, job.Status) })
-	r.edit(ndm.Devices, "disk", claimed)
-	r.edit(ndm.Devices, "disk", released)
+	lab.Eventually(t, "the Job's success", func() error { job := s.jobs()[0]; return lab.Expect(job.Status.Succeeded == 1, job.Status) })
+	s.Patch(ndm.Devices, "disk", claimed)
+	s.Patch(ndm.Devices, "disk", released)
 
-	r.run()
+	s.run()
 	lab.Eventually(t, "a second wipe", func() error {
-		r.must(r.isIn("disk", ndm.Released)())
+		s.Must(s.isIn("disk", ndm.Released)())
 		return g.begun(2)()
 	})
 	g.pass()
-	r.awaitState("disk", ndm.Unclaimed)
+	s.awaitState("disk", ndm.Unclaimed)
 }
 
 func TestNDMsJobsAreEndedAndCountForNothing(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	g := r.gate(lab.PodHooks{})
+	s := newSite(t)
+	g := s.gate(lab.PodHooks{})
 	addJob := func(name, device string) {
 		cluster.Apply(t, fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: %s, namespace: %s, labels: {blockdevice: %s}},
-  spec: {template: {spec: {restartPolicy: Never, containers: [{name: cleaner, image: linux-utils}]}}}}`, name, r.name, device))
+  spec: {template: {spec: {restartPolicy: Never, containers: [{name: cleaner, image: linux-utils}]}}}}`, name, s.Namespace, device))
 	}
 	addJob("cleanup-used", "used")
 	g.pass()
-	lab.Eventually(t, "the Job's success", func() error { job := r.jobs()[0]; return expect(job.Status.Succeeded == 1, job.Status) })
+	lab.Eventually(t, "the Job's success", func() error { job := s.jobs()[0]; return lab.Expect(job.Status.Succeeded == 1, job.Status) })
 	addJob("cleanup-tenant", "tenant")
 	addJob("backup", "tenant")
 	g.await(3)
-	r.addDevice("used", released)
-	r.addDevice("tenant", claimed)
+	s.addDevice("used", released)
+	s.addDevice("tenant", claimed)
 
-	r.run()
+	s.run()
 	g.await(4)
-	if jobs := r.awaitJobs(2); jobs[0].Name != "backup" || !strings.HasPrefix(jobs[1].Name, "cleanup-used-") {
+	if jobs := s.awaitJobs(2); jobs[0].Name != "backup" || !strings.HasPrefix(jobs[1].Name, "cleanup-used-") {
 		t.Errorf("the Jobs are %s and %s", jobs[0].Name, jobs[1].Name)
 	}
-	r.must(r.isIn("used", ndm.Released)())
+	s.Must(s.isIn("used", ndm.Released)())
 }
 
 func TestDeviceIsNotHandedOnWhileItsPodMayRun(t *testing.T) {
 	t.Parallel()
-	for name, withdraw := range map[string]func(*rig){
-		"set to Unclaimed": func(r *rig) { r.edit(ndm.Devices, "disk", unclaimed) },
-		"made anew": func(r *rig) {
-			r.remove(ndm.Devices, "disk")
-			r.addDevice("disk")
-			r.awaitEvent("disk", "the data of an earlier tenant")
-			r.runAdvice("disk")
+	for name, withdraw := range map[string]func(*site){
+		"set to Unclaimed": func(s *site) { s.Patch(ndm.Devices, "disk", unclaimed) },
+		"made anew": func(s *site) {
+			s.Delete(ndm.Devices, "disk")
+			s.addDevice("disk")
+			s.Told("disk", "the data of an earlier tenant")
+			s.runAdvice("disk")
 		},
-		"Job orphaned": func(r *rig) {
-			cluster.Kubectl(r.t, "-n", r.name, "delete", "job", r.jobs()[0].Name, "--cascade=orphan")
-			r.edit(ndm.Devices, "disk", unclaimed)
+		"Job orphaned": func(s *site) {
+			cluster.Kubectl(s.T, "-n", s.Namespace, "delete", "job", s.jobs()[0].Name, "--cascade=orphan")
+			s.Patch(ndm.Devices, "disk", unclaimed)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t)
+			s := newSite(t)
 			stopping, stopped := make(chan struct{}), make(chan struct{})
 			letStop := sync.OnceFunc(func() { close(stopped) })
 			defer letStop()
 			told := sync.OnceFunc(func() { close(stopping) })
-			g := r.gate(lab.PodHooks{Stop: func(*corev1.Pod) { told(); <-stopped }})
-			r.addDevice("disk", released)
-			r.addClaim("next")
-			r.run()
+			g := s.gate(lab.PodHooks{Stop: func(*corev1.Pod) { told(); <-stopped }})
+			s.addDevice("disk", released)
+			s.addClaim("next")
+			s.run()
 			g.await(1)
 
-			withdraw(r)
+			withdraw(s)
 			select {
 			case <-stopping:
 			case <-time.After(lab.Patience):
 				t.Fatal("the pod was not told to stop")
 			}
-			lab.Consistently(t, "no new tenant", moment, r.isIn("disk", ndm.Unclaimed))
+			lab.Consistently(t, "no new tenant", moment, s.isIn("disk", ndm.Unclaimed))
 			letStop()
-			r.awaitBound("next", "disk")
-			r.must(g.begun(1)())
+			s.awaitBound("next", "disk")
+			s.Must(g.begun(1)())
 		})
 	}
 }
 
 func TestWipeOutlastsTheDaemonsRestartButNotAnUnplugging(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	g := r.gate(lab.PodHooks{})
-	r.addDevice("disk", released)
-	r.run()
+	s := newSite(t)
+	g := s.gate(lab.PodHooks{})
+	s.addDevice("disk", released)
+	s.run()
 	g.await(1)
-	job := r.jobs()[0].UID
+	job := s.jobs()[0].UID
 	for _, state := range []string{"Unknown", "Active"} {
-		r.edit(ndm.Devices, "disk", "status: {state: "+state+"}")
-		lab.Eventually(t, "the record", func() error { d := r.devices()["disk"]; return expect(d.Wipe.Seen == d.Generation, d.Wipe) })
+		s.Patch(ndm.Devices, "disk", "status: {state: "+state+"}")
+		lab.Eventually(t, "the record", func() error { d := s.devices()["disk"]; return lab.Expect(d.Wipe.Seen == d.Generation, d.Wipe) })
 	}
-	if jobs := r.jobs(); len(jobs) != 1 || jobs[0].UID != job || jobs[0].DeletionTimestamp != nil {
+	if jobs := s.jobs(); len(jobs) != 1 || jobs[0].UID != job || jobs[0].DeletionTimestamp != nil {
 		t.Fatalf("the Job did not last: %+v", jobs)
 	}
 
-	r.edit(ndm.Devices, "disk", `status: {state: Inactive}`)
-	r.awaitJobs(0)
-	r.edit(ndm.Devices, "disk", `status: {state: Active}`)
+	s.Patch(ndm.Devices, "disk", `status: {state: Inactive}`)
+	s.awaitJobs(0)
+	s.Patch(ndm.Devices, "disk", `status: {state: Active}`)
 	g.await(2)
 	g.pass()
-	r.awaitState("disk", ndm.Unclaimed)
+	s.awaitState("disk", ndm.Unclaimed)
 }
 
 func TestWipesOnANodeAreLimited(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	g := r.gate(lab.PodHooks{})
+	s := newSite(t)
+	g := s.gate(lab.PodHooks{})
 	for i := range 4 {
-		r.addDevice(fmt.Sprint("disk", i), released)
+		s.addDevice(fmt.Sprint("disk", i), released)
 	}
-	r.run("--workers=8")
+	s.run("--workers=8")
 	g.await(2)
-	lab.Consistently(t, "two Jobs", moment, func() error { jobs := r.jobs(); return expect(len(jobs) == 2, len(jobs)) })
+	lab.Consistently(t, "two Jobs", moment, func() error { jobs := s.jobs(); return lab.Expect(len(jobs) == 2, len(jobs)) })
 	for range 4 {
 		g.pass()
 	}
 	for i := range 4 {
-		r.awaitState(fmt.Sprint("disk", i), ndm.Unclaimed)
+		s.awaitState(fmt.Sprint("disk", i), ndm.Unclaimed)
 	}
 }
 
 func TestDeviceOfALiveClaimIsNeitherWipedNorHandedOn(t *testing.T) {
 	t.Parallel()
-	r := newRig(t)
-	r.addDevice("disk")
-	r.addClaim("owner")
-	r.run()
-	r.awaitBound("owner", "disk")
-	r.edit(ndm.Devices, "disk", released)
-	r.awaitEvent("disk", "Warning", "the claim owner is still bound")
-	r.edit(ndm.Devices, "disk", `{status: {claimState: Unclaimed}, spec: {claimRef: null}}`)
-	r.addClaim("other")
-	r.awaitEvent("other", "1 still named by a Bound claim")
-	r.awaitEvent("owner", "Warning BlockDeviceNotFound", "its device disk is Unclaimed")
-	if jobs := r.jobs(); len(jobs) > 0 {
+	s := newSite(t)
+	s.addDevice("disk")
+	s.addClaim("owner")
+	s.run()
+	s.awaitBound("owner", "disk")
+	s.Patch(ndm.Devices, "disk", released)
+	s.Told("disk", "Warning", "the claim owner is still bound")
+	s.Patch(ndm.Devices, "disk", `{status: {claimState: Unclaimed}, spec: {claimRef: null}}`)
+	s.addClaim("other")
+	s.Told("other", "1 still named by a Bound claim")
+	s.Told("owner", "Warning BlockDeviceNotFound", "its device disk is Unclaimed")
+	if jobs := s.jobs(); len(jobs) > 0 {
 		t.Errorf("there is a Job %s", jobs[0].Name)
 	}
 }

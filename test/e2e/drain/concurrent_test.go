@@ -18,8 +18,8 @@ var sixNodes = []string{"a1", "a2", "b1", "b2", "c1", "c2"}
 func twoStores(s *site, nodes ...string) (zones, quorum *lab.Judge) {
 	s.store("store", byZone, nodes...)
 	s.store("voters", byQuorum, "a1", "b1", "c1")
-	s.OnPods(s.t, s.namespace, "", lab.PodHooks{StartDelay: 200 * time.Millisecond})
-	return s.judgeZones("store"), s.judgeQuorum("voters", 3)
+	s.OnPods(s.T, s.Namespace, "", lab.PodHooks{StartDelay: 200 * time.Millisecond})
+	return s.JudgeZones("store"), s.JudgeQuorum("voters", 3)
 }
 
 func TestKubectlDrainsAtOnce(t *testing.T) {
@@ -31,11 +31,11 @@ func TestKubectlDrainsAtOnce(t *testing.T) {
 
 	s.atRest("store")
 	s.atRest("voters")
-	wantOutages(t, zones, 4)
-	wantOutages(t, quorum, 3)
+	zones.WaitOutages(t, 4)
+	quorum.WaitOutages(t, 3)
 	refused := 0
 	for _, request := range s.Requests(t, lab.AdminUser, mark) {
-		if request.Subresource != "eviction" || request.Namespace != s.namespace {
+		if request.Subresource != "eviction" || request.Namespace != s.Namespace {
 			continue
 		}
 		if request.Code >= http.StatusInternalServerError {
@@ -63,7 +63,7 @@ func TestDrainsSurviveKills(t *testing.T) {
 		mark, writes := s.Mark(t), 1+random.IntN(3)
 		for began := time.Now(); len(drains) > 0 && len(s.Writes(t, lab.ControllerUser, mark)) < writes; time.Sleep(2 * time.Millisecond) {
 			if drains = s.uncordonFinished(drains); time.Since(began) > lab.Patience {
-				t.Fatalf("after %d kills nothing moves: %v", kills, s.status("store"))
+				t.Fatalf("after %d kills nothing moves: %v", kills, s.Guard("store").Status)
 			}
 		}
 		controller.Kill()
@@ -72,8 +72,8 @@ func TestDrainsSurviveKills(t *testing.T) {
 
 	s.atRest("store")
 	s.atRest("voters")
-	wantOutages(t, zones, 6)
-	wantOutages(t, quorum, 3)
+	zones.WaitOutages(t, 6)
+	quorum.WaitOutages(t, 3)
 	if t.Logf("killed %d times", kills); kills < 4 {
 		t.Errorf("only %d kills fell inside the drains", kills)
 	}
@@ -84,19 +84,19 @@ func TestOldServer(t *testing.T) {
 	old := lab.Start(t, lab.Options{Version: lab.OldVersion})
 	old.Install(t)
 	old.RunController(t).WaitReady(t)
-	s := newSite(t, old, "a1", "b1", "c1")
+	s := &site{old.NewSite(t, "s", "a1", "b1", "c1")}
 	zones, quorum := twoStores(s, "a1", "b1", "c1")
 
 	s.maintain(s.quickDrains("a1", "b1", "c1")...)
-	wantOutages(t, zones, 3)
-	wantOutages(t, quorum, 3)
+	zones.WaitOutages(t, 3)
+	quorum.WaitOutages(t, 3)
 
 	// This server ignores the CRD's rules, so the controller has to refuse.
-	s.create("empty", "selector: {}, quorum: {}")
+	s.CreateGuard("empty", "selector: {}, quorum: {}")
 	s.says("empty", "Blocked", "the selector is empty")
 	s.guard("both", byZone+", "+byQuorum)
 	s.says("both", "Blocked", "exactly one of failureDomain and quorum")
-	if got := s.Kubectl(t, "get", "pdb", "-n", s.namespace, "-o", "jsonpath={.items[*].metadata.name} {.items[0].apiVersion}"); got != "store voters policy/v1beta1" {
+	if got := s.Kubectl(t, "get", "pdb", "-n", s.Namespace, "-o", "jsonpath={.items[*].metadata.name} {.items[0].apiVersion}"); got != "store voters policy/v1beta1" {
 		t.Errorf("budgets: %s", got)
 	}
 }
@@ -108,8 +108,8 @@ func TestPortableMembersMoveOneAtATime(t *testing.T) {
 	pods := s.Deployments(t, w)
 	s.guard("voters", byQuorum+", memberLabel: "+lab.MemberLabel)
 	s.atRest("voters")
-	s.OnPods(t, s.namespace, "", lab.PodHooks{StartDelay: 300 * time.Millisecond})
-	judge := s.Judge(t, lab.Rule{Namespace: s.namespace, Selector: "app=voters", MemberLabel: lab.MemberLabel, Quorum: 3})
+	s.OnPods(t, s.Namespace, "", lab.PodHooks{StartDelay: 300 * time.Millisecond})
+	judge := s.Judge(t, lab.Rule{Namespace: s.Namespace, Selector: "app=voters", MemberLabel: lab.MemberLabel, Quorum: 3})
 
 	var drains []*lab.Drain
 	for _, pod := range pods {
@@ -122,7 +122,7 @@ func TestPortableMembersMoveOneAtATime(t *testing.T) {
 		drain.Wait(t) // no node comes back
 	}
 	s.atRest("voters")
-	wantOutages(t, judge, 3)
+	judge.WaitOutages(t, 3)
 }
 
 func TestNodeWithTwoOfThreeVotersGoesOneByOne(t *testing.T) {
@@ -139,28 +139,28 @@ func TestNodeWithTwoOfThreeVotersGoesOneByOne(t *testing.T) {
 	s.Uncordon(t, s.node("c1"))
 	s.guard("voters", fmt.Sprintf("quorum: {size: 3}, memberLabel: %s", lab.MemberLabel))
 	s.atRest("voters")
-	s.OnPods(t, s.namespace, "", lab.PodHooks{StartDelay: 300 * time.Millisecond})
-	judge := s.Judge(t, lab.Rule{Namespace: s.namespace, Selector: "app=voters", MemberLabel: lab.MemberLabel, Quorum: 3})
+	s.OnPods(t, s.Namespace, "", lab.PodHooks{StartDelay: 300 * time.Millisecond})
+	judge := s.Judge(t, lab.Rule{Namespace: s.Namespace, Selector: "app=voters", MemberLabel: lab.MemberLabel, Quorum: 3})
 
 	s.QuickDrain(t, s.node("a1")).Wait(t)
-	wantOutages(t, judge, 2)
+	judge.WaitOutages(t, 2)
 }
 
 func TestOpenGuardLetsOneGoWithoutAsking(t *testing.T) {
 	s := parallelSite(t, "a1", "b1", "c1")
 	s.store("voters", byQuorum+", idle: Open", "a1", "b1", "c1")
 	s.store("store", byZone, "a1", "b1", "c1")
-	zones, quorum := s.judgeZones("store"), s.judgeQuorum("voters", 3)
+	zones, quorum := s.JudgeZones("store"), s.JudgeQuorum("voters", 3)
 	s.allows("voters", 1)
 
-	s.SetPodReady(t, s.namespace, "store-0", false)
+	s.SetPodReady(t, s.Namespace, "store-0", false)
 	s.allows("voters", 0) // its neighbour is unhealthy
-	s.SetPodReady(t, s.namespace, "store-0", true)
+	s.SetPodReady(t, s.Namespace, "store-0", true)
 	s.allows("voters", 1)
 
 	s.maintain(s.quickDrains("a1", "b1", "c1")...)
-	wantOutages(t, zones, 4)
-	wantOutages(t, quorum, 3)
+	zones.WaitOutages(t, 4)
+	quorum.WaitOutages(t, 3)
 	s.allows("voters", 1)
 }
 
@@ -169,8 +169,8 @@ func TestTwoOpenGuardsAreWarnedOfAndTheirDeadlockNamed(t *testing.T) {
 	s := soloSite(t, "a1", "b1", "c1")
 	s.store("one", byQuorum+", idle: Open", "a1", "b1", "c1")
 	s.store("two", byQuorum+", idle: Open", "a1", "b1", "c1")
-	s.judgeQuorum("one", 3)
-	s.judgeQuorum("two", 3)
+	s.JudgeQuorum("one", 3)
+	s.JudgeQuorum("two", 3)
 	s.says("one", "TwoOpenGuards")
 	s.allows("one", 1)
 	s.allows("two", 1)
@@ -178,8 +178,8 @@ func TestTwoOpenGuardsAreWarnedOfAndTheirDeadlockNamed(t *testing.T) {
 	controller.Kill()
 	s.Cordon(t, s.node("a1"))
 	s.Cordon(t, s.node("b1"))
-	s.must(s.Evict(t.Context(), s.Pod(t, s.namespace, "one-0")))
-	s.must(s.Evict(t.Context(), s.Pod(t, s.namespace, "two-1")))
+	s.Must(s.Evict(t.Context(), s.Pod(t, s.Namespace, "one-0")))
+	s.Must(s.Evict(t.Context(), s.Pod(t, s.Namespace, "two-1")))
 	a, b := s.QuickDrain(t, s.node("a1")), s.QuickDrain(t, s.node("b1"))
 	cluster.RunController(t, "--leader-elect=false")
 

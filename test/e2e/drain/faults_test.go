@@ -34,7 +34,7 @@ func TestWrongGuardIsRejectedAtApply(t *testing.T) {
 		"selector: {matchExpressions: [{key: app, operator: In}]}, " + byQuorum: "In and NotIn need values",
 		"selector: {matchLabels: {" + api.PodLabel + ": x}}, " + byQuorum:       "Bulkhead's own",
 	} {
-		if _, err := s.TryKubectl(t.Context(), guardYAML(s.namespace, "wrong", spec), "apply", "-f", "-"); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := s.TryKubectl(t.Context(), guardYAML(s.Namespace, "wrong", spec), "apply", "-f", "-"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("{%s} gave %v, want %q", spec, err, want)
 		}
 	}
@@ -58,13 +58,13 @@ func namespaces(names ...string) (yaml string) {
 
 // stray makes a bare pod among the members of app=store.
 func (s *site) stray(node string, labels map[string]string) {
-	s.t.Helper()
+	s.T.Helper()
 	labels["app"] = "store"
-	_, err := s.Core.CoreV1().Pods(s.namespace).Create(s.t.Context(), &corev1.Pod{
+	_, err := s.Core.CoreV1().Pods(s.Namespace).Create(s.T.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "stray", Labels: labels},
 		Spec:       corev1.PodSpec{NodeName: s.node(node), Containers: []corev1.Container{{Name: "main", Image: "simulated"}}},
 	}, metav1.CreateOptions{})
-	s.must(err)
+	s.Must(err)
 }
 
 // A bare pod also makes maxUnavailable: 0 leak, which protected would show.
@@ -80,10 +80,10 @@ func TestPodWithoutAnIDOfItsOwnBlocks(t *testing.T) {
 			s.stray("b1", labels)
 			s.says("store", "Blocked", want)
 			drain := s.QuickDrain(t, s.node("a1"))
-			s.WaitPodsReady(t, s.namespace, "app=store", 3)
+			s.WaitPodsReady(t, s.Namespace, "app=store", 3)
 			s.protected("store-0")
 
-			s.must(s.Core.CoreV1().Pods(s.namespace).Delete(t.Context(), "stray", metav1.DeleteOptions{}))
+			s.Must(s.Core.CoreV1().Pods(s.Namespace).Delete(t.Context(), "stray", metav1.DeleteOptions{}))
 			s.maintain(drain)
 		})
 	}
@@ -95,17 +95,17 @@ func TestNodesWithoutTheLabelGoAlone(t *testing.T) {
 	s.AddNode(t, s.node("y"), nil)
 	s.store("store", byZone, "a1", "x", "y")
 	s.says("store", "UnknownDomain", "has no label topology.kubernetes.io/zone")
-	judge := s.judgeZones("store")
+	judge := s.JudgeZones("store")
 	s.maintain(s.quickDrains("a1", "x", "y")...)
-	wantOutages(t, judge, 3)
+	judge.WaitOutages(t, 3)
 }
 
 func TestTurnOutlivesHarm(t *testing.T) {
 	t.Parallel()
 	patch := func(text string) func(*site) {
 		return func(s *site) {
-			_, err := s.Core.PolicyV1().PodDisruptionBudgets(s.namespace).Patch(s.t.Context(), "store", types.MergePatchType, []byte(text), metav1.PatchOptions{})
-			s.must(err)
+			_, err := s.Core.PolicyV1().PodDisruptionBudgets(s.Namespace).Patch(s.T.Context(), "store", types.MergePatchType, []byte(text), metav1.PatchOptions{})
+			s.Must(err)
 		}
 	}
 	for name, c := range map[string]struct {
@@ -115,7 +115,7 @@ func TestTurnOutlivesHarm(t *testing.T) {
 		"budget edited":  {patch(`{"spec":{"maxUnavailable":3}}`), "BudgetRestored: Its budget was edited"},
 		"record damaged": {patch(`{"metadata":{"annotations":{"bulkhead.dev/record":"v1:H4sIAAAA"}}}`), "RecordDamaged"},
 		"record removed": {patch(`{"metadata":{"annotations":null}}`), "RecordDamaged"},
-		"budget deleted": {func(s *site) { s.Kubectl(s.t, "delete", "pdb", "store", "-n", s.namespace, "--wait=false") }, "BudgetRestored: Its budget was deleted"},
+		"budget deleted": {func(s *site) { s.Kubectl(s.T, "delete", "pdb", "store", "-n", s.Namespace, "--wait=false") }, "BudgetRestored: Its budget was deleted"},
 		"selector edited": {func(s *site) {
 			s.edit("store", `{"selector":{"matchExpressions":[{"key":"retired","operator":"DoesNotExist"}]}}`)
 		}, "changed during a turn"},
@@ -123,7 +123,7 @@ func TestTurnOutlivesHarm(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := parallelSite(t, "a1", "b1")
 			s.store("store", byZone, "a1", "b1")
-			s.judgeZones("store")
+			s.JudgeZones("store")
 			s.QuickDrain(t, s.node("a1")).Wait(t)
 			s.says("store", "admitted: ", "store-0 "+s.node("a1"))
 
@@ -140,9 +140,9 @@ func TestTurnOutlivesHarm(t *testing.T) {
 }
 
 func (s *site) hasNoBudget(name string) {
-	s.t.Helper()
+	s.T.Helper()
 	if pdb, err := s.budget(name); !apierrors.IsNotFound(err) {
-		s.t.Fatalf("budget %s: %v, %v", name, pdb, err)
+		s.T.Fatalf("budget %s: %v, %v", name, pdb, err)
 	}
 }
 
@@ -150,7 +150,7 @@ func TestOtherPeoplesBudgets(t *testing.T) {
 	s := parallelSite(t, "a1", "b1")
 	s.StatefulSet(t, s.workload("store", "a1", "b1"))
 	foreign := func(name string) {
-		s.Kubectl(t, "create", "pdb", name, "-n", s.namespace, "--selector=app=store", "--max-unavailable=1")
+		s.Kubectl(t, "create", "pdb", name, "-n", s.Namespace, "--selector=app=store", "--max-unavailable=1")
 	}
 	foreign("chart")
 	s.guard("store", byZone)
@@ -158,11 +158,11 @@ func TestOtherPeoplesBudgets(t *testing.T) {
 	s.hasNoBudget("store")
 
 	foreign("store")
-	s.Kubectl(t, "delete", "pdb", "chart", "-n", s.namespace)
+	s.Kubectl(t, "delete", "pdb", "chart", "-n", s.Namespace)
 	s.says("store", "Blocked", "someone else's PodDisruptionBudget has the name store")
 	s.allows("store", 1) // untouched
 
-	s.Kubectl(t, "delete", "pdb", "store", "-n", s.namespace, "--wait=false")
+	s.Kubectl(t, "delete", "pdb", "store", "-n", s.Namespace, "--wait=false")
 	s.atRest("store")
 	foreign("later")
 	s.says("store", "Blocked", "PodDisruptionBudget later")
@@ -172,7 +172,7 @@ func TestOtherPeoplesBudgets(t *testing.T) {
 func TestYoungerGuardOnTheSamePodsIsBlocked(t *testing.T) {
 	s := parallelSite(t, "a1", "b1")
 	s.store("store", byZone, "a1", "b1")
-	s.create("again", "selector: {matchLabels: {app: store}}, "+byZone)
+	s.CreateGuard("again", "selector: {matchLabels: {app: store}}, "+byZone)
 	s.says("again", "Blocked", "DrainGuard store already guards")
 	s.hasNoBudget("again")
 	s.maintain(s.quickDrains("a1")...)
@@ -189,11 +189,11 @@ func TestQuorumOfTwoGetsNoBudget(t *testing.T) {
 func TestScaledDownMemberIsForgotten(t *testing.T) {
 	s := parallelSite(t, "a1", "b1", "c1")
 	s.store("store", byZone, "a1", "b1", "c1")
-	s.Kubectl(t, "scale", "statefulset", "store", "-n", s.namespace, "--replicas=2")
-	s.WaitPodsReady(t, s.namespace, "app=store", 2)
+	s.Kubectl(t, "scale", "statefulset", "store", "-n", s.Namespace, "--replicas=2")
+	s.WaitPodsReady(t, s.Namespace, "app=store", 2)
 	s.maintain(s.quickDrains("a1")...)
 	s.atRest("store")
-	if members := s.status("store").Members; members != 2 {
+	if members := s.Guard("store").Status.Members; members != 2 {
 		t.Errorf("%d members, want 2", members)
 	}
 }

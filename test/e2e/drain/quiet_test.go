@@ -17,7 +17,7 @@ import (
 func TestRestIsQuiet(t *testing.T) {
 	controller := cluster.RunController(t, "--resync-period=1s")
 	s := soloSite(t, "a1", "b1", "c1")
-	s.OnPods(t, s.namespace, "", lab.PodHooks{HTTP: func(*corev1.Pod, http.ResponseWriter, *http.Request) {}})
+	s.OnPods(t, s.Namespace, "", lab.PodHooks{HTTP: func(*corev1.Pod, http.ResponseWriter, *http.Request) {}})
 	s.store("store", byZone+", health: {httpGet: {port: 80}}", "a1", "b1", "c1")
 	s.store("voters", byQuorum+", idle: Open, health: {httpGet: {port: 80}}", "a1", "b1", "c1")
 	s.maintain(s.quickDrains("a1")...)
@@ -38,10 +38,7 @@ func TestRestIsQuiet(t *testing.T) {
 	})
 	quiet := func() error {
 		s.Heartbeat(t, s.node("a1"))
-		if writes := s.Writes(t, lab.ControllerUser, mark); len(writes) > 0 {
-			return fmt.Errorf("it wrote %v", writes)
-		}
-		return nil
+		return lab.None(s.Writes(t, lab.ControllerUser, mark))
 	}
 	lab.Consistently(t, "no writes on heartbeats and resyncs", 2*aWhile, quiet)
 

@@ -17,13 +17,13 @@ func TestAdmissionIsTakenBack(t *testing.T) {
 		why         string
 	}{
 		"a member fails elsewhere": {
-			func(s *site) { s.SetPodReady(s.t, s.namespace, "store-1", false) },
-			func(s *site) { s.SetPodReady(s.t, s.namespace, "store-1", true) },
+			func(s *site) { s.SetPodReady(s.T, s.Namespace, "store-1", false) },
+			func(s *site) { s.SetPodReady(s.T, s.Namespace, "store-1", true) },
 			"member store-1 is down",
 		},
 		"a node fails elsewhere": {
-			func(s *site) { s.SetNodeReady(s.t, s.node("b1"), false) },
-			func(s *site) { s.SetNodeReady(s.t, s.node("b1"), true) },
+			func(s *site) { s.SetNodeReady(s.T, s.node("b1"), false) },
+			func(s *site) { s.SetNodeReady(s.T, s.node("b1"), true) },
 			"member store-1 is down",
 		},
 		"a hold": {
@@ -56,7 +56,7 @@ func TestAdmissionIsTakenBack(t *testing.T) {
 func TestFailingCheckHoldsTheNextDomain(t *testing.T) {
 	s := parallelSite(t, "a1", "b1", "c1")
 	var healing atomic.Bool
-	s.OnPods(t, s.namespace, "", lab.PodHooks{HTTP: func(pod *corev1.Pod, w http.ResponseWriter, r *http.Request) {
+	s.OnPods(t, s.Namespace, "", lab.PodHooks{HTTP: func(pod *corev1.Pod, w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.RequestURI() != "/health?deep=1":
 			w.WriteHeader(http.StatusNotFound)
@@ -65,12 +65,12 @@ func TestFailingCheckHoldsTheNextDomain(t *testing.T) {
 		}
 	}})
 	s.store("store", byZone+`, health: {httpGet: {port: 9000, path: "/health?deep=1"}}`, "a1", "b1", "c1")
-	judge := s.judgeZones("store")
+	judge := s.JudgeZones("store")
 
 	s.QuickDrain(t, s.node("a1")).Wait(t)
 	healing.Store(true)
 	s.Uncordon(t, s.node("a1"))
-	s.WaitPodsReady(t, s.namespace, "app=store", 3)
+	s.WaitPodsReady(t, s.Namespace, "app=store", 3)
 	next := s.QuickDrain(t, s.node("b1"))
 	s.says("store", s.node("b1")+" waits: the health check fails", "member store-2 answered 503")
 	s.told("Node", s.node("b1"), "DrainWaiting", "answered 503")
@@ -81,13 +81,13 @@ func TestFailingCheckHoldsTheNextDomain(t *testing.T) {
 	healing.Store(false)
 	s.maintain(next)
 	s.atRest("store")
-	wantOutages(t, judge, 3)
+	judge.WaitOutages(t, 3)
 }
 
 func TestExcuseLetsOtherDomainsGoUntilItLapses(t *testing.T) {
 	s := parallelSite(t, "a1", "b1")
 	s.store("store", byZone, "a1", "b1")
-	s.SetPodReady(t, s.namespace, "store-1", false)
+	s.SetPodReady(t, s.Namespace, "store-1", false)
 	s.says("store", "member store-1 is down")
 	drain := s.QuickDrain(t, s.node("a1"))
 	s.says("store", "Repair", "spec.excused")
@@ -96,9 +96,9 @@ func TestExcuseLetsOtherDomainsGoUntilItLapses(t *testing.T) {
 	s.edit("store", `{"excused":["store-1"]}`)
 	s.maintain(drain)
 
-	s.SetPodReady(t, s.namespace, "store-1", true)
+	s.SetPodReady(t, s.Namespace, "store-1", true)
 	s.says("store", "ExcuseLapsed", "ready for a drain")
-	s.SetPodReady(t, s.namespace, "store-1", false)
+	s.SetPodReady(t, s.Namespace, "store-1", false)
 	s.says("store", "member store-1 is down")
 	s.ask("a1", "true")
 	s.protected("store-0")
@@ -108,7 +108,7 @@ func TestAbandonedDrainLosesItsTurn(t *testing.T) {
 	cluster.RunControllerEnv(t, []string{"BULKHEAD_ABANDON_AFTER=2s"}, "--leader-elect=false")
 	s := soloSite(t, "a1", "b1")
 	s.store("store", byZone, "a1", "b1")
-	s.judgeZones("store")
+	s.JudgeZones("store")
 	s.ask("a1", "true")
 	s.says("store", "admitted: "+s.node("a1"))
 

@@ -19,14 +19,14 @@ func TestBareCordonOpensNothing(t *testing.T) {
 	s.store("store", byZone, "a1", "b1")
 	s.Cordon(t, s.node("a1"))
 	s.protected("store-0")
-	if phase := s.status("store").Phase; phase != api.Idle {
+	if phase := s.Guard("store").Status.Phase; phase != api.Idle {
 		t.Errorf("the phase is %s", phase)
 	}
 
 	s.ask("a1", " True\n")
 	s.says("store", "admitted: "+s.node("a1"))
 	s.protected("store-1")
-	s.must(s.Evict(t.Context(), s.Pod(t, s.namespace, "store-0")))
+	s.Must(s.Evict(t.Context(), s.Pod(t, s.Namespace, "store-0")))
 }
 
 func TestDrainTaintAsksForATurn(t *testing.T) {
@@ -36,7 +36,7 @@ func TestDrainTaintAsksForATurn(t *testing.T) {
 		n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: "ToBeDeletedByClusterAutoscaler", Effect: corev1.TaintEffectNoSchedule})
 	})
 	s.says("store", "admitted: "+s.node("b1"))
-	s.must(s.Evict(t.Context(), s.Pod(t, s.namespace, "store-1")))
+	s.Must(s.Evict(t.Context(), s.Pod(t, s.Namespace, "store-1")))
 }
 
 func TestDeletedNodeLeavesTheQueue(t *testing.T) {
@@ -46,12 +46,9 @@ func TestDeletedNodeLeavesTheQueue(t *testing.T) {
 	s.says("store", "admitted: "+s.node("a1"))
 	s.ask("b1", "true")
 	s.says("store", s.node("b1")+" waits")
-	s.must(s.Core.CoreV1().Nodes().Delete(t.Context(), s.node("b1"), metav1.DeleteOptions{}))
-	lab.Eventually(t, "only the revoked node to wait", func() error {
-		if status := s.status("store"); status.Queued != 1 || status.Waiting[0].Node != s.node("a1") {
-			return fmt.Errorf("status is %v", status)
-		}
-		return nil
+	s.Must(s.Core.CoreV1().Nodes().Delete(t.Context(), s.node("b1"), metav1.DeleteOptions{}))
+	s.WaitGuard("store", "only the revoked node to wait", func(g *api.DrainGuard) bool {
+		return g.Status.Queued == 1 && g.Status.Waiting[0].Node == s.node("a1")
 	})
 }
 
@@ -65,7 +62,7 @@ func TestCanaryIsRestoredAndRemoved(t *testing.T) {
 	s.StatefulSet(t, w)
 	s.guard("store", byZone)
 	s.atRest("store")
-	name, deployments := s.canaryOn(s.node("a1")).Labels["app.kubernetes.io/instance"], s.Core.AppsV1().Deployments(lab.SystemNamespace)
+	name, deployments := s.CanariesOn(t, s.node("a1"))[0].Labels["app.kubernetes.io/instance"], s.Core.AppsV1().Deployments(lab.SystemNamespace)
 	restored := func() error {
 		d, err := deployments.Get(t.Context(), name, metav1.GetOptions{})
 		if err == nil && (*d.Spec.Replicas != 1 || d.Labels[api.NameLabel] != api.CanaryName || len(d.Spec.Template.Spec.Tolerations) != 1) {
@@ -79,7 +76,7 @@ func TestCanaryIsRestoredAndRemoved(t *testing.T) {
 	}
 
 	// The way out in an emergency.
-	s.Kubectl(t, "delete", "drainguard", "store", "-n", s.namespace)
+	s.Kubectl(t, "delete", "drainguard", "store", "-n", s.Namespace)
 	lab.Eventually(t, "the canary and the budget to go", func() error {
 		if _, err := s.budget("store"); !apierrors.IsNotFound(err) || !apierrors.IsNotFound(restored()) {
 			return errors.New("one is still there")
@@ -90,9 +87,9 @@ func TestCanaryIsRestoredAndRemoved(t *testing.T) {
 
 func TestLongestNodeName(t *testing.T) {
 	s := parallelSite(t, "b1")
-	long := (s.namespace + strings.Repeat(".abcdefghi", 26))[:252] + "z"
+	long := (s.Namespace + strings.Repeat(".abcdefghi", 26))[:252] + "z"
 	s.AddNode(t, long, lab.Zone("a"))
-	s.Deployments(t, lab.Workload{Namespace: s.namespace, Name: "store", Nodes: []string{long, s.node("b1")}})
+	s.Deployments(t, lab.Workload{Namespace: s.Namespace, Name: "store", Nodes: []string{long, s.node("b1")}})
 	s.guard("store", byZone+", memberLabel: "+lab.MemberLabel)
 	s.atRest("store")
 	s.maintain(s.QuickDrain(t, long))

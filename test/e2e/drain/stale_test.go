@@ -1,7 +1,6 @@
 package drain_test
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -39,9 +38,9 @@ func TestStaleCacheAdmitsNothing(t *testing.T) {
 			failed := make(chan struct{})
 			kubeconfig := s.Proxy(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
 				switch {
-				case strings.HasSuffix(r.URL.Path, s.namespace+"/pods") && r.URL.Query().Has("watch"):
+				case strings.HasSuffix(r.URL.Path, s.Namespace+"/pods") && r.URL.Query().Has("watch"):
 					w = lossyWatch{w, &deaf}
-				case strings.HasSuffix(r.URL.Path, s.namespace+"/poddisruptionbudgets/store") && asked.Load():
+				case strings.HasSuffix(r.URL.Path, s.Namespace+"/poddisruptionbudgets/store") && asked.Load():
 					reading.Store(true)
 					select {
 					case <-failed:
@@ -55,26 +54,21 @@ func TestStaleCacheAdmitsNothing(t *testing.T) {
 
 			asked.Store(true)
 			s.ask("a1", "true")
-			lab.Eventually(t, "the budget to be read", func() error {
-				if !reading.Load() {
-					return errors.New("it has not been")
-				}
-				return nil
-			})
+			lab.Eventually(t, "the budget to be read", func() error { return lab.Expect(reading.Load(), "no read") })
 			if labelled { // as by a former leader, so that this one's patch changes nothing
-				s.Kubectl(t, "label", "pod", "-n", s.namespace, "store-0", api.PodLabel+"="+string(s.Pod(t, s.namespace, "store-0").UID))
+				s.Kubectl(t, "label", "pod", "-n", s.Namespace, "store-0", api.PodLabel+"="+string(s.Pod(t, s.Namespace, "store-0").UID))
 				time.Sleep(aWhile / 5)
 			}
 			deaf.Store(true)
-			s.SetPodReady(t, s.namespace, "store-1", false)
+			s.SetPodReady(t, s.Namespace, "store-1", false)
 			budget := func() *policyv1.PodDisruptionBudget {
 				pdb, err := s.budget("store")
-				s.must(err)
+				s.Must(err)
 				return pdb
 			}
 			// Were the budget's status to change later, the conflict would hide a wrong admission.
 			lab.Eventually(t, "Kubernetes to count the failure", func() error {
-				return containsAll(fmt.Sprint("healthy ", budget().Status.CurrentHealthy), "healthy 1")
+				return lab.ContainsAll(fmt.Sprint("healthy ", budget().Status.CurrentHealthy), "healthy 1")
 			})
 			before := budget().Generation
 			close(failed)

@@ -63,9 +63,7 @@ func testCordoned(t *testing.T, l *lab.Lab, nodes []string) {
 	l.WaitForCRDs(t)
 	l.RestartControllerManager(t)
 	first := l.WaitPodsReady(t, lab.SystemNamespace, controllerPods, 1)[0]
-	if err := l.Evict(t.Context(), &first); err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, l.Evict(t.Context(), &first))
 	if second := l.WaitPodsReady(t, lab.SystemNamespace, controllerPods, 1)[0]; second.UID == first.UID {
 		t.Error("the evicted pod was not replaced")
 	}
@@ -81,9 +79,7 @@ func testRestricted(t *testing.T, l *lab.Lab) {
 
 func testComponents(t *testing.T, l *lab.Lab) {
 	entries, err := os.ReadDir(filepath.Join(lab.RepoRoot(t), "manifests", "components"))
-	if err != nil {
-		t.Fatal(err)
-	}
+	lab.Must(t, err)
 	var components []string
 	for _, entry := range entries {
 		components = append(components, entry.Name())
@@ -125,9 +121,7 @@ func TestRenderSetsTheImage(t *testing.T) {
 	digest := "@sha256:" + strings.Repeat("0", 64)
 	for _, image := range []string{"bulkhead:1.0", "localhost:5000/bulkhead", "example.com/b" + digest, "example.com/b:v1" + digest} {
 		rendered, err := render(t, image, " Confine,confine\r")
-		if err != nil {
-			t.Fatal(err)
-		}
+		lab.Must(t, err)
 		if count := strings.Count(rendered, "image: "+image+"\n"); count != 2 {
 			t.Errorf("%s is named %d times, want the container and the annotation", image, count)
 		}

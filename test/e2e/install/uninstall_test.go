@@ -11,14 +11,6 @@ import (
 	"bulkhead.dev/bulkhead/test/lab"
 )
 
-const guard = `
-apiVersion: bulkhead.dev/v1alpha1
-kind: DrainGuard
-metadata: {name: store, namespace: default}
-spec:
-  selector: {matchLabels: {app: store}}
-  failureDomain: {topologyKey: topology.kubernetes.io/zone}`
-
 const deviceAndWipe = `
 apiVersion: openebs.io/v1alpha1
 kind: BlockDevice
@@ -62,8 +54,8 @@ func testUninstall(t *testing.T, l *lab.Lab, w lab.Workload, before []string) {
 	refused("being wiped by the Jobs openebs/cleanup-disk")
 
 	controller := l.RunController(t).WaitReady(t)
-	l.Apply(t, guard)
-	l.WaitPodsReady(t, lab.SystemNamespace, api.NameLabel+"="+api.CanaryName, len(w.Nodes))
+	l.AddGuard(t, w.Namespace, w.Name, lab.ByZone)
+	l.WaitPodsReady(t, lab.SystemNamespace, lab.Canaries, len(w.Nodes))
 	l.QuickDrain(t, w.Nodes[0]).Wait(t) // under the confining policy
 	waiting := l.QuickDrain(t, w.Nodes[1])
 	l.Kubectl(t, "wait", "drainguard/store", "--for=jsonpath={.status.queued}=1", "--timeout=2m")

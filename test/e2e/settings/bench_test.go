@@ -16,16 +16,14 @@ import (
 // BenchmarkEditToHold times an edit of the ConfigMap until a watch shows the hold in a guard's status.
 func BenchmarkEditToHold(b *testing.B) {
 	s := runningStore(b)
-	changes, err := cluster.Dynamic.Resource(api.DrainGuards).Namespace(s.namespace).Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0"})
-	if err != nil {
-		b.Fatal(err)
-	}
+	changes, err := s.Client(api.DrainGuards).Watch(b.Context(), metav1.ListOptions{ResourceVersion: "0"})
+	lab.Must(b, err)
 	defer changes.Stop()
 
 	var times lab.Latencies
 	for i := 0; b.Loop(); i++ {
 		set(b, nil)
-		s.is(api.Idle)
+		s.WaitPhase("store", api.Idle)
 		s.staysIdle() // or the client's rate limit would be measured
 		began, reason := time.Now(), fmt.Sprintf("hold-%d-", i)
 		set(b, data{"BULKHEAD_HOLD": reason})

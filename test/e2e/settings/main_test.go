@@ -38,9 +38,7 @@ func fresh(t lab.TB) {
 	for _, name := range []string{configName, stateName} {
 		_ = core.ConfigMaps(system).Delete(t.Context(), name, metav1.DeleteOptions{})
 	}
-	if err := core.Events(system).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
-		t.Fatalf("%v", err)
-	}
+	lab.Must(t, core.Events(system).DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 }
 
 func set(t lab.TB, content data) {
@@ -74,20 +72,6 @@ func waitAdded(t *testing.T, c *lab.Controller, field, value string) {
 func waitStored(t *testing.T, key, text string) {
 	t.Helper()
 	lab.Eventually(t, "the stored "+key, func() error {
-		state, err := cluster.Core.CoreV1().ConfigMaps(system).Get(t.Context(), stateName, metav1.GetOptions{})
-		if err == nil && !strings.Contains(state.Data[key], text) {
-			err = fmt.Errorf("it is %q", state.Data[key])
-		}
-		return err
-	})
-}
-
-func noWritesSince(t *testing.T, mark lab.Mark) {
-	t.Helper()
-	lab.Consistently(t, "no writes", quietTime, func() error {
-		if writes := cluster.Writes(t, lab.ControllerUser, mark); len(writes) > 0 {
-			return fmt.Errorf("%v", writes)
-		}
-		return nil
+		return lab.ContainsAll(cluster.In(t, system).ConfigMapData(stateName)[key], text)
 	})
 }

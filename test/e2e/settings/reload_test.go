@@ -26,9 +26,7 @@ func TestConfigMapBeatsEnvironmentAndReverts(t *testing.T) {
 
 	cluster.Kubectl(t, "-n", system, "delete", "configmap", configName)
 	waitAdded(t, c, "WipeMode", `"signatures"`)
-	if events := cluster.EventsSaying(t, system, "Warning", configName); len(events) > 0 {
-		t.Errorf("good values caused %v", events)
-	}
+	cluster.In(t, system).NeverTold(lab.AnyObject, "Warning", configName)
 }
 
 func TestTypoKeepsTheLastGoodValueAcrossARestart(t *testing.T) {
@@ -38,8 +36,8 @@ func TestTypoKeepsTheLastGoodValueAcrossARestart(t *testing.T) {
 	waitStored(t, "configmap.BULKHEAD_WIPES_PER_NODE", "5")
 
 	set(t, data{"BULKHEAD_WIPES_PER_NODE": "five", "BULKHEAD_WIPE_MODE": "discard", "BULKHEAD_CANARY_IMGE": "pause"})
-	cluster.WaitEventSaying(t, system, `Warning InvalidSetting bulkhead-config: BULKHEAD_WIPES_PER_NODE is "five", expected a whole number from 1 to 64; keeping "5"`)
-	cluster.WaitEventSaying(t, system, "Warning UnknownSetting", "BULKHEAD_CANARY_IMGE", "the nearest is BULKHEAD_CANARY_IMAGE")
+	cluster.In(t, system).Told(configName, `Warning InvalidSetting: BULKHEAD_WIPES_PER_NODE is "five", expected a whole number from 1 to 64; keeping "5"`)
+	cluster.In(t, system).Told(configName, "Warning UnknownSetting", "BULKHEAD_CANARY_IMGE", "the nearest is BULKHEAD_CANARY_IMAGE")
 	waitAdded(t, c, "WipeMode", `"discard"`)
 	waitAdded(t, c, "WipesPerNode", "5")
 	waitStored(t, "warnings", "five")
@@ -49,7 +47,7 @@ func TestTypoKeepsTheLastGoodValueAcrossARestart(t *testing.T) {
 	c = run(t, "settings")
 	waitAdded(t, c, "WipesPerNode", "5")
 	c.WaitLog(t, "five")
-	noWritesSince(t, mark)
+	cluster.NoWrites(t, mark, quietTime)
 }
 
 func TestOnlyDataWakesTheController(t *testing.T) {
@@ -57,7 +55,7 @@ func TestOnlyDataWakesTheController(t *testing.T) {
 	mark := cluster.Mark(t)
 	c := run(t, "settings")
 	c.WaitLog(t, readLine)
-	noWritesSince(t, mark) // with nothing set there is nothing to store
+	cluster.NoWrites(t, mark, quietTime) // with nothing set there is nothing to store
 
 	set(t, data{"BULKHEAD_CANARY_RESOURCES": "limits: {memory: 1Gi}"})
 	waitStored(t, "configmap.BULKHEAD_CANARY_RESOURCES", "1Gi")

@@ -54,7 +54,7 @@ func BenchmarkRollingDrain(b *testing.B) {
 func (s *site) admissionDelay(b *testing.B, host string) time.Duration {
 	var whole time.Time
 	lab.Eventually(b, "the turn of host "+host, func() error {
-		if turn := s.Guard(b, rooklab.OSDGuard).Status.Turn; turn != nil && turn.Domain == host {
+		if turn := s.Site(b).Guard(rooklab.OSDGuard).Status.Turn; turn != nil && turn.Domain == host {
 			return nil
 		}
 		if asked := time.Now(); whole.IsZero() && s.ceph.Truth().Whole() {

@@ -147,7 +147,7 @@ func TestLoopDevices(t *testing.T) {
 		m.addDevice(t, "alone", released, "ALONE", m.link(t, "nvme-alone", unknown), m.link(t, "pci-3", released))
 		m.moveIn(t, "alone", released)
 		m.release(t, "alone")
-		m.WaitEventSaying(t, namespace, "pci-3", "leads to another device")
+		m.In(t, namespace).Told(lab.AnyObject, "pci-3", "leads to another device")
 		wantData(t, unknown, true)
 	})
 	t.Run("a second device for a claimed disk is handed out only after the wipe", func(t *testing.T) {
