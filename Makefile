@@ -7,12 +7,12 @@ GOLANGCI_LINT ?= golangci-lint
 # GOGC trades memory for a quarter of the compiler's time, and changes no output.
 GO := GOGC=400 CGO_ENABLED=0 go
 GO_RACE := GOGC=400 CGO_ENABLED=1 go
-# Go cannot see that the binary or a manifest changed, so results are never cached.
+# Go cannot see that the binary or a manifest changed, so only test-unit's results are cached.
 # Tests mostly wait, so more of them run at once than there are cores.
 TEST := test -count=1 -vet=off -parallel=8
 BINARY := BULKHEAD_BINARY="$(CURDIR)/bin/bulkhead"
 
-.PHONY: build demo lab test test-system lint bench soak image deploy undeploy clean help
+.PHONY: build demo lab test-unit test test-system lint bench soak image deploy undeploy clean help
 
 build: ## Build bin/bulkhead
 	$(GO) build -o bin/bulkhead .
@@ -25,21 +25,25 @@ lab: build ## Keep the demo's cluster up until Ctrl-C
 	$(GO) build -o bin/demo ./test/demo
 	@$(BINARY) bin/demo --lab
 
+test-unit: ## Run the tests that need no server and no download
+	$(GO) test -vet=off -short ./...
+
 # The race detector would only slow the simulations.
 test: ## Run the unit and end-to-end tests with the race detector
 	$(GO_RACE) build -race -o bin/race/bulkhead .
-	BULKHEAD_BINARY="$(CURDIR)/bin/race/bulkhead" $(GO_RACE) $(TEST) -race -timeout=15m $$(go list ./... | grep -v 'test/.*sim$$')
+	BULKHEAD_BINARY="$(CURDIR)/bin/race/bulkhead" $(GO_RACE) $(TEST) -race -tags=e2e -timeout=15m $$(go list -tags=e2e ./... | grep -v 'test/.*sim$$')
 	$(GO) $(TEST) ./test/sim ./test/disksim
+	@[ -d ../shared/upstream ] || echo "There is no ../shared/upstream: stand-ins replaced other projects' CRDs, and the tests of their examples were skipped."
 
 test-system: build ## Run the tests that need root, Ceph and containerd
 	$(BINARY) $(GO) $(TEST) -tags=system -timeout=25m ./test/system/...
 
 lint: ## Run go vet and golangci-lint, which includes gofmt
-	$(GO) vet -tags=system,soak ./...
+	$(GO) vet -tags=e2e,system,soak ./...
 	GOGC=400 CGO_ENABLED=0 $(GOLANGCI_LINT) run --allow-serial-runners
 
 bench: build ## Run the benchmarks, one package at a time
-	$(BINARY) CGO_ENABLED=0 go $(TEST) -p=1 -run='^$$' -bench=. -timeout=2h ./...
+	$(BINARY) CGO_ENABLED=0 go $(TEST) -tags=e2e -p=1 -run='^$$' -bench=. -timeout=2h ./...
 	$(BINARY) CGO_ENABLED=0 go $(TEST) -tags=system -p=1 -run='^$$' -bench=. -timeout=1h ./test/system/...
 
 # rapid counts up from its seed, so the seeds lie far apart.

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package ceph_test runs the controller against a real control plane and a model
 // of Ceph. The tests on real Ceph are in test/system/ceph.
 package ceph_test

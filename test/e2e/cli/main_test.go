@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package cli_test runs the real binary against a real control plane, as an operator does.
 package cli_test
 

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package csi_test runs the csi controller of the real binary, under the shipped
 // RBAC. It uses the real CRDs where ../shared/upstream has them.
 //

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package devices_test runs the blockdevice and claim controllers against a real
 // control plane. Each test has its own namespace, node and controller.
 package devices_test

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package drain_test runs the real binary, under the shipped RBAC, against real
 // drains. Safety is judged by watching pods, never by the controller's word.
 package drain_test

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package install tests the shipped manifests through `make deploy` and `make undeploy`.
 package install
 

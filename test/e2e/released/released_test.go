@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package released_test lets the first release begin work of every kind, and the present binary finish it.
 package released_test
 

@@ -1,3 +1,5 @@
+//go:build e2e
+
 // Package settings_test edits bulkhead-config under the real binary.
 package settings_test
 
