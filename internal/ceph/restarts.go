@@ -3,8 +3,10 @@ package ceph
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -52,18 +54,18 @@ func (k *osdCheck) proveSummary(ctx context.Context, o *observation) error {
 		return nil
 	}
 	due = due[:min(len(due), askedInACheck)]
-	views, errs, began := make([]*pgView, len(due)), make([]error, len(due)), time.Now()
+	answers, errs, began := make([]hearing, len(due)), make([]error, len(due)), time.Now()
 	workqueue.ParallelizeUntil(ctx, askedAtOnce, len(due), func(i int) {
 		if time.Since(began) < askFor {
-			views[i], errs[i] = k.pgReports(ctx, "pg ls-by-osd", osdName(due[i]))
+			answers[i], errs[i] = k.hearOf(ctx, o, due[i], osds[due[i]].life())
 		}
 	})
 	for i, id := range due {
-		if views[i] == nil || !views[i].ready {
+		if answers[i] == unanswered {
 			continue
 		}
 		o.unasked.Delete(id)
-		if views[i].outdated(o.osds).Has(id) {
+		if answers[i] == stale {
 			o.outdated.Insert(id)
 		} else {
 			proved[id] = osds[id].life()
@@ -74,6 +76,40 @@ func (k *osdCheck) proveSummary(ctx context.Context, o *observation) error {
 		o.pgs, err = k.pgSummary(ctx) // only one from after the proof is known to be fresh
 	}
 	return err
+}
+
+// hearing is how the mgr's reports of an OSD's PGs stand to the OSD's last stop or start.
+type hearing int
+
+const (
+	unanswered hearing = iota
+	stale
+	fresh
+)
+
+// hearOf asks the mgr about one OSD. It refuses to list the PGs of one that is not up,
+// but ok-to-stop counts the reports that still name it, even after a purge.
+func (k *osdCheck) hearOf(ctx context.Context, o *observation, id int, now life) (hearing, error) {
+	if now.up {
+		view, err := k.pgReports(ctx, "pg ls-by-osd", osdName(id))
+		switch {
+		case err != nil || !view.ready:
+			return unanswered, err
+		case view.outdated(o.osds).Has(id):
+			return stale, nil
+		}
+		return fresh, nil
+	}
+	report, err := k.okToStop(ctx, []string{strconv.Itoa(id)})
+	switch {
+	case err != nil || !o.pgs.ready || len(report.Unknown) > 0:
+		return unanswered, err
+	case report.Spared == nil:
+		return unanswered, errors.New("`ceph osd ok-to-stop`: its output has no num_ok_pgs")
+	case *report.Spared+report.NotOK > 0:
+		return stale, nil
+	}
+	return fresh, nil
 }
 
 // worthAsking returns the unasked OSDs whose answer could let something go.

@@ -96,6 +96,34 @@ func TestALargeClustersStaleSummaryProvesNothing(t *testing.T) {
 	}
 }
 
+func TestALargeClusterGoesOnWithoutAnOSDThatHasLeft(t *testing.T) {
+	for name, leaves := range map[string]func(*cephsim.State){
+		"down and out": func(s *cephsim.State) { s.OSDs[50].Up, s.OSDs[50].In = false, false },
+		"purged":       func(s *cephsim.State) { delete(s.OSDs, 50) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				f := large(t, 100)
+				f.check()
+				f.sim.Edit(leaves)
+				f.dropMembers("50")
+				f.sim.Edit(func(s *cephsim.State) { s.NewMgr = true })
+				if f.check().Passed {
+					t.Error("it passed on the word of a mgr that has not heard from every OSD")
+				}
+				f.sim.Edit(func(s *cephsim.State) { s.NewMgr = false })
+				before := len(f.callsOf("osd ok-to-stop 50"))
+				for range 2 {
+					f.expect(leave("b", "2", "3"), "", "")
+				}
+				f.equal("asked", f.callsOf("osd ok-to-stop 50")[before:], "osd ok-to-stop 50")
+				f.restart()
+				f.expect(leave("b", "2", "3"), "", "")
+			})
+		})
+	}
+}
+
 func TestASummaryFromBeforeTheProofDoesNotCount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := large(t, 100)

@@ -18,6 +18,7 @@ const maxOverride = 24 * time.Hour
 // stopReport is `osd ok-to-stop`.
 type stopReport struct {
 	OK              *bool    `json:"ok_to_stop"`
+	Spared          *int     `json:"num_ok_pgs"`
 	NotOK           int      `json:"num_not_ok_pgs"`
 	BecomeInactive  []string `json:"bad_become_inactive"`
 	AlreadyInactive []string `json:"bad_already_inactive"`

@@ -12,6 +12,7 @@ import (
 // Ceph exits with the errno of its answer.
 const (
 	noDaemon = 6
+	notYet   = 11
 	busy     = 16
 	invalid  = 22
 )
@@ -57,10 +58,7 @@ func (s *State) answer(line string, args []string) Answer {
 	case line == "pg dump pgs":
 		return encode(object{"pg_ready": !s.NewMgr, "pg_stats": s.pgs()})
 	case strings.HasPrefix(line, "pg ls-by-osd "):
-		elsewhere := func(one pg) bool {
-			return !slices.ContainsFunc(one.Acting, func(id int) bool { return osdName(id) == args[2] })
-		}
-		return encode(object{"pg_ready": !s.NewMgr, "pg_stats": slices.DeleteFunc(slices.Clone(s.pgs()), elsewhere)})
+		return s.pgsOf(args[2])
 	case line == "pg stat":
 		return encode(s.pgStat())
 	case line == "tell osd.* flush_pg_stats":
@@ -174,6 +172,17 @@ func (s *State) rules() []object {
 	return rules
 }
 
+func (s *State) pgsOf(osd string) Answer {
+	id, err := strconv.Atoi(strings.TrimPrefix(osd, "osd."))
+	if o := s.OSDs[id]; err != nil || o == nil || !o.Up {
+		answer := encode(object{"pg_ready": !s.NewMgr})
+		answer.Stderr, answer.Status = fmt.Sprintf("Error EAGAIN: osd %d is not up", id), notYet
+		return answer
+	}
+	elsewhere := func(one pg) bool { return !slices.Contains(one.Acting, id) }
+	return encode(object{"pg_ready": !s.NewMgr, "pg_stats": slices.DeleteFunc(slices.Clone(s.pgs()), elsewhere)})
+}
+
 func (s *State) pgStat() object {
 	counts, states := map[string]int{}, []object{}
 	for _, one := range s.pgs() {
@@ -199,12 +208,17 @@ func (s *State) flush() (answer Answer) {
 func (s *State) okToStop(ids []string) Answer {
 	leaving := func(id int) bool { return slices.Contains(ids, strconv.Itoa(id)) }
 	var bad []string
+	spared := 0
 	for _, one := range s.pgs() {
-		if slices.ContainsFunc(one.Acting, leaving) && len(slices.DeleteFunc(slices.Clone(one.whole), leaving)) < one.minSize {
+		switch {
+		case !slices.ContainsFunc(one.Acting, leaving):
+		case len(slices.DeleteFunc(slices.Clone(one.whole), leaving)) < one.minSize:
 			bad = append(bad, one.ID)
+		default:
+			spared++
 		}
 	}
-	answer := encode(object{"ok_to_stop": len(bad) == 0, "num_not_ok_pgs": len(bad), "bad_become_inactive": bad})
+	answer := encode(object{"ok_to_stop": len(bad) == 0, "num_ok_pgs": spared, "num_not_ok_pgs": len(bad), "bad_become_inactive": bad})
 	if len(bad) > 0 {
 		answer.Stderr, answer.Status = "Error EBUSY: unsafe to stop osd(s) at this time", busy
 	}

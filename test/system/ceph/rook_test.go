@@ -3,14 +3,17 @@
 package ceph_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 	"testing"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/test/cephlab"
+	"bulkhead.dev/bulkhead/test/cephsim"
 	"bulkhead.dev/bulkhead/test/lab"
 	"bulkhead.dev/bulkhead/test/rooklab"
 )
@@ -78,19 +81,42 @@ func (s *site) testPortableOSDs(t *testing.T) {
 
 // With more PGs than are dumped, the check goes by a summary and by OSD. Those commands must fit each release.
 func (s *site) testCommandsForLargeClusters(t *testing.T) {
-	for osd, holdsPGs := range map[string]bool{"osd.0": true, "osd.99": false} {
+	lab.Eventually(t, "the PGs of osd.0", func() error {
 		var list struct {
 			Ready bool `json:"pg_ready"`
 			PGs   []struct {
 				Epoch int `json:"reported_epoch"`
 			} `json:"pg_stats"`
 		}
-		lab.Eventually(t, "the PGs of "+osd, func() error {
-			must(t, json.Unmarshal(s.runLine(t, "pg ls-by-osd "+osd+" -f json"), &list))
-			if !list.Ready || holdsPGs != (len(list.PGs) > 0 && list.PGs[0].Epoch > 0) {
-				return fmt.Errorf("they are %+v", list)
-			}
-			return nil
-		})
+		must(t, json.Unmarshal(s.runLine(t, "pg ls-by-osd osd.0 -f json"), &list))
+		return lab.Expect(list.Ready && len(list.PGs) > 0 && list.PGs[0].Epoch > 0, list)
+	})
+	const refused = "pg ls-by-osd osd.99 -f json"
+	want := cephsim.New().Run(strings.Fields(refused))
+	var stderr strings.Builder
+	if code := s.ceph.Exec(t.Context(), strings.Fields(refused), io.Discard, &stderr); code != want.Status || !strings.Contains(stderr.String(), want.Stderr) {
+		t.Errorf("ceph %s: exit code %d, %q; the model has %d, %q", refused, code, &stderr, want.Status, want.Stderr)
 	}
+
+	// For an OSD that is not up, the check counts the reports that name it.
+	s.awaitNamed(t, "99", false)
+	s.awaitNamed(t, "5", true)
+	<-s.ceph.Terminate(cephlab.OSD(5))
+	s.awaitNamed(t, "5", false)
+	must(t, s.ceph.Start(cephlab.OSD(5)))
+	s.awaitRest(t)
+}
+
+func (s *site) awaitNamed(t *testing.T, osd string, want bool) {
+	t.Helper()
+	lab.Eventually(t, fmt.Sprintf("ok-to-stop to count PGs of osd.%s: %t", osd, want), func() error {
+		var out bytes.Buffer
+		s.ceph.Exec(t.Context(), []string{"osd", "ok-to-stop", osd, "-f", "json"}, &out, io.Discard) // a refusal has the counts too
+		var report struct {
+			Spared *int `json:"num_ok_pgs"`
+			NotOK  int  `json:"num_not_ok_pgs"`
+		}
+		err := json.Unmarshal(out.Bytes(), &report)
+		return lab.Expect(err == nil && report.Spared != nil && want == (*report.Spared+report.NotOK > 0), out.String())
+	})
 }
