@@ -7,6 +7,7 @@ package cephlab
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -39,6 +40,8 @@ func HostOf(osd int) string { return Hosts[osd/2] }
 // Cluster is a running Ceph cluster.
 type Cluster struct {
 	dir string
+	// poolID is not always 1: since Ceph 17 the mgr makes a pool of its own, at a time of its own.
+	poolID int
 
 	mu      sync.Mutex
 	running map[Daemon]*process
@@ -196,10 +199,27 @@ func (c *Cluster) createPool(ctx context.Context) error {
 	if _, err := c.Ceph(ctx, "osd", "pool", "create", Pool, pgs, pgs, "replicated", "--size", "3"); err != nil {
 		return err
 	}
+	var err error
+	if c.poolID, err = c.PoolID(ctx, Pool); err != nil {
+		return err
+	}
 	if err := c.Write(ctx, 20); err != nil {
 		return err
 	}
 	return c.AwaitWhole(ctx)
+}
+
+// PoolID returns the number with which the names of a pool's PGs begin.
+func (c *Cluster) PoolID(ctx context.Context, name string) (int, error) {
+	out, err := c.Ceph(ctx, "osd", "pool", "get", name, "size", "-f", "json")
+	if err != nil {
+		return 0, err
+	}
+	var pool struct {
+		ID int `json:"pool_id"`
+	}
+	err = json.Unmarshal(out, &pool)
+	return pool.ID, err
 }
 
 // AwaitWhole waits until the daemons themselves say that all are up and clean.

@@ -64,7 +64,7 @@ func (c *Cluster) Truth() Truth {
 		}
 		t.ActiveOSDs = append(t.ActiveOSDs, n)
 		for i := range PGs {
-			id := fmt.Sprintf("1.%x", i)
+			id := fmt.Sprintf("%d.%x", c.poolID, i)
 			// Only a primary answers. While primaries change, two may: believe the worse.
 			var pg PG
 			if c.ask(OSD(n), request{Prefix: "pg", PGID: id, Cmd: "query"}, &pg) != nil || pg.State == "" {

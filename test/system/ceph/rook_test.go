@@ -57,11 +57,9 @@ func (s *site) testPortableOSDs(t *testing.T) {
 	}
 	// Like .mgr on the default rule, its one PG may have two copies on a node. Here that is a.
 	s.runLine(t, "osd pool create small 1 1 replicated replicated_rule")
-	var pool struct {
-		ID int `json:"pool_id"`
-	}
-	must(t, json.Unmarshal(s.runLine(t, "osd pool get small size -f json"), &pool))
-	pg := strconv.Itoa(pool.ID) + ".0"
+	pool, err := s.ceph.PoolID(t.Context(), "small")
+	must(t, err)
+	pg := strconv.Itoa(pool) + ".0"
 	s.runLine(t, "osd set-require-min-compat-client luminous")
 	s.runLine(t, "osd pg-upmap "+pg+" 0 1 2")
 	s.MakePortable(t)
