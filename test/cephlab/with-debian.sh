@@ -12,7 +12,9 @@ if [ ! -e "$root/wrappers" ]; then
   printf '#!/bin/sh\nexit 101\n' >"$root/usr/sbin/policy-rc.d" # so that no package starts a daemon
   chmod +x "$root/usr/sbin/policy-rc.d"
   chroot "$root" apt-get -o Acquire::Check-Valid-Until=false update
-  DEBIAN_FRONTEND=noninteractive chroot "$root" apt-get install --yes --no-install-recommends ceph-mon ceph-osd ceph-mgr ceph-common
+  # Some packages' scripts need /proc.
+  DEBIAN_FRONTEND=noninteractive unshare --mount-proc="$root/proc" \
+    chroot "$root" apt-get install --yes --no-install-recommends ceph-mon ceph-osd ceph-mgr ceph-common
   mkdir "$root/wrappers"
 fi
 for program in "${programs[@]}"; do
