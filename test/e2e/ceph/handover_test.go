@@ -27,6 +27,7 @@ spec: {disruptionManagement: {managePodBudgets: true}}`
 	toRook     = "spec: {disruptionManagement: {managePodBudgets: true}}"
 	store      = "{metadata: {name: s3}, spec: {gateway: {instances: 2}}}"
 	rgw        = "rook-ceph-rgw-s3"
+	mgrs       = "rook-ceph-mgr-pdb"
 )
 
 // rooksBudgets takes each budget's name, its limit and its selector.
@@ -109,6 +110,29 @@ func TestHandoverInPlaceAndBack(t *testing.T) {
 	}
 }
 
+// The manual's wait names the mgr's guard, which such a cluster never had.
+func TestHandbackWithTwoMgrs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.deploy()
+	s.Create(t, "CephCluster", underRook)
+	s.rooksBudgets([3]string{mgrs, "maxUnavailable: 1", "app: rook-ceph-mgr"})
+	before := s.Budgets(t)[mgrs]
+	s.patchCluster("spec: {mgr: {count: 2}}")
+	s.patchCluster(toBulkhead)
+	s.AwaitRest(t)
+	if s.Site(t).Guard(rooklab.MgrGuard) != nil {
+		t.Error("the mgrs have a guard")
+	}
+
+	s.patchCluster(toRook)
+	cluster.Kubectl(t, "-n", s.Namespace, "wait", "--for=delete", "--timeout=1m", "drainguard/"+mons, "drainguard/"+osds, "drainguard/"+rooklab.MgrGuard)
+	s.awaitBudget(osds, "max 1 CephCluster")
+	if now := s.Budgets(t)[mgrs]; now == nil || now.UID != before.UID || now.Generation != before.Generation {
+		t.Errorf("Rook's budget for the mgrs is now %v", now)
+	}
+}
+
 func TestHandoverInTheMiddleOfADrain(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -151,7 +175,7 @@ func TestWithNoOperatorUntilOneAppears(t *testing.T) {
 	s.Create(t, "CephCluster", "{metadata: {name: ceph}, "+toRook+"}")
 	was := s.awaitBudget(osds, shut)
 	s.AwaitRest(t)
-	s.rooksBudgets([3]string{"rook-ceph-mgr-pdb", "maxUnavailable: 1", "app: rook-ceph-mgr"})
+	s.rooksBudgets([3]string{mgrs, "maxUnavailable: 1", "app: rook-ceph-mgr"})
 	s.awaitNoGuards()
 	if s.awaitBudget(osds, "max 1 CephCluster").UID != was.UID {
 		t.Error("the budget was replaced")
