@@ -26,6 +26,7 @@ func TestADrainWaitsWholeForAnUnreadyPodElsewhere(t *testing.T) {
 	s.drain("c").Wait(t)
 	s.uncordon("c")
 	s.AwaitRest(t)
+	s.awaitBudget(mons, open) // or the last turn's shut budget would pass for the answer to what follows
 	unready := s.pod("osd=4").Name
 	cluster.SetPodReady(t, s.Namespace, unready, false)
 	s.awaitBudget(mons, shut)
