@@ -127,6 +127,9 @@ func TestHandbackWithTwoMgrs(t *testing.T) {
 
 	s.patchCluster(toRook)
 	cluster.Kubectl(t, "-n", s.Namespace, "wait", "--for=delete", "--timeout=1m", "drainguard/"+mons, "drainguard/"+osds, "drainguard/"+rooklab.MgrGuard)
+	if s.Site(t).Guard(mons) != nil || s.Site(t).Guard(osds) != nil {
+		t.Error("kubectl did not wait for the other guards")
+	}
 	s.awaitBudget(osds, "max 1 CephCluster")
 	if now := s.Budgets(t)[mgrs]; now == nil || now.UID != before.UID || now.Generation != before.Generation {
 		t.Errorf("Rook's budget for the mgrs is now %v", now)
