@@ -55,13 +55,15 @@ func (s *site) testPortableOSDs(t *testing.T) {
 	for pool := range strings.FieldsSeq(string(s.runLine(t, "osd pool ls"))) {
 		s.runLine(t, "osd pool set "+pool+" crush_rule zones")
 	}
-	// Like .mgr on the default rule, its one PG may have two copies on a node. Here that is a.
-	s.runLine(t, "osd pool create small 1 1 replicated replicated_rule")
-	pool, err := s.ceph.PoolID(t.Context(), "small")
-	must(t, err)
-	pg := strconv.Itoa(pool) + ".0"
+	// Like .mgr on the default rule, a PG may have two copies on a node. That of small has them on a.
+	// The other pool stays on that rule, or the domain would become the zone in the middle of the test.
 	s.runLine(t, "osd set-require-min-compat-client luminous")
-	s.runLine(t, "osd pg-upmap "+pg+" 0 1 2")
+	for name, osds := range map[string]string{"small": "0 1 2", "other": "0 2 4"} {
+		s.runLine(t, "osd pool create "+name+" 1 1 replicated replicated_rule")
+		pool, err := s.ceph.PoolID(t.Context(), name)
+		must(t, err)
+		s.runLine(t, "osd pg-upmap "+strconv.Itoa(pool)+".0 "+osds)
+	}
 	s.MakePortable(t)
 	s.Patch(t, "CephCluster", "ceph", rooklab.PortableSpec)
 	s.Site(t).WaitGuard(rooklab.OSDGuard, "the node as the domain", func(g *api.DrainGuard) bool { return g.Spec.FailureDomain.TopologyKey != "" })
