@@ -226,6 +226,16 @@ func TestAPoolWithSeveralCopiesOnOneNodeIsNamed(t *testing.T) {
 	f.expect(leave("a", "0", "2"), "", "pool data keeps several of their copies there; give it a rule")
 }
 
+// Ceph 20.2.4 overlooks most PGs.
+func TestThePGsReportsOverruleAnOkToStopThatAccepts(t *testing.T) {
+	f := newFixture(t, api.CephOSD)
+	f.answer("osd ok-to-stop", cephsim.Answer{Stdout: `{"ok_to_stop":true,"num_ok_pgs":4,"num_not_ok_pgs":0}`})
+	f.expect(leave("a", "0", "2"), "", "pool data keeps several of their copies there")
+	f.expect(leave("a", "0", "1"), "", "")
+	f.sim.Edit(func(s *cephsim.State) { s.Pools[0].MinSize = 3 })
+	f.expect(leave("a", "0", "1"), "", "min_size equals size in pool data")
+}
+
 func TestWhileAnOSDIsDownOneCallIsEnough(t *testing.T) {
 	f := newFixture(t, api.CephOSD)
 	f.setRunning(false, "0")

@@ -55,13 +55,31 @@ func (k *osdCheck) vet(ctx context.Context, d admission.Departure, fault string)
 		}
 	}
 	report, err := k.okToStop(ctx, d.Members)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err.Error()
-	case *report.OK:
+	}
+	k.addOverlooked(report, leaving)
+	if *report.OK {
 		return ""
 	}
 	return k.explainRefusal(report, leaving)
+}
+
+// addOverlooked adds the PGs that would fall below min_size by their own reports, where those were read.
+// The ok-to-stop of Ceph 20.2.4 looks at a PG only if the last OSD of its acting set is leaving.
+func (k *osdCheck) addOverlooked(report *stopReport, leaving sets.Set[int]) {
+	named := sets.New(report.BecomeInactive...).Insert(report.AlreadyInactive...)
+	for _, pg := range k.pgs.reports {
+		if named.Has(pg.ID) || !leaving.HasAny(pg.Acting...) {
+			continue
+		}
+		staying := sets.New(pg.Acting...).Delete(noOSD).Difference(leaving)
+		if p, _ := k.osds.poolOf(pg.ID); len(staying) < p.MinSize {
+			*report.OK = false
+			report.NotOK++
+			report.BecomeInactive = append(report.BecomeInactive, pg.ID)
+		}
+	}
 }
 
 // okToStop takes ids that parseOSD has accepted.
@@ -114,7 +132,7 @@ func (k *osdCheck) explainRefusal(report *stopReport, leaving sets.Set[int]) str
 		}
 	}
 	if len(crowded) > 0 && k.dataFault(defaultClean) == "" {
-		return fmt.Sprintf("`ceph osd ok-to-stop` refuses %s although all is clean: PGs would go inactive, because pool %s keeps several of their copies there; "+
+		return fmt.Sprintf("%s cannot stop although all is clean: PGs would go inactive, because pool %s keeps several of their copies there; "+
 			"give it a rule that spreads across zones or nodes, with `ceph osd pool set POOL crush_rule RULE`", listOSDs(leaving), listNames(sets.List(crowded)))
 	}
 	if others || len(crowded) > 0 {
