@@ -156,3 +156,26 @@ func TestEachJudgeCanFail(t *testing.T) {
 		}
 	}
 }
+
+// Random histories seldom end this way.
+func TestTheAdviceFreesADiskWithNoLinkAndTwoReleasedDevices(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(1, nothing)
+		bare := area{disk: w.machine.add("", false)}
+		bare.kernel, bare.size, bare.partitioned = "/dev/sdz", 1<<28, false
+		w.discover(bare, bare.String())
+		w.discover(bare, "second")
+		w.start(1)
+		w.act(func() {
+			for _, name := range []string{bare.String(), "second"} {
+				w.edit(ndm.Devices, name, "status: {claimState: Released}")
+			}
+		}, time.Minute)
+		w.comeToRest()
+		w.stop()
+		time.Sleep(time.Minute) // for the watches that lag
+		if story := strings.Join(w.story, "\n"); len(w.violations) > 0 || !strings.Contains(story, "a person deletes") || w.wipes != 1 {
+			t.Errorf("want one device deleted and one wipe, and got:\n%s", story)
+		}
+	})
+}

@@ -223,9 +223,31 @@ func (w *world) releaseWhatIsAdvised() {
 
 var ledgerAdvice = regexp.MustCompile(`have wiped all that the tenant had, run: .* configmap (\S+) --type=merge -p '(.*)'`)
 
+var lookalikeAdvice = regexp.MustCompile(`from that of the device (\S+), .* delete that device, if it is the same disk`)
+
+// deleteSecondDevice does so only for a disk with no link. Any other must be wiped without help.
+func (w *world) deleteSecondDevice() {
+	devices := w.devices()
+	for _, d := range devices {
+		a, advice := w.meant[d.UID], lookalikeAdvice.FindStringSubmatch(d.Waiting)
+		if advice == nil || len(a.ids) > 0 || a.slot != "" {
+			continue
+		}
+		named := func(other *ndm.Device) bool {
+			return other.Name == advice[1] && w.meant[other.UID] == a && !other.Deleting()
+		}
+		if slices.ContainsFunc(devices, named) {
+			w.tell("a person deletes %s, since %s says: %s", advice[1], d.Name, d.Waiting)
+			_ = w.api.delete(ndm.Devices, namespace, advice[1]) // it was just listed
+			return
+		}
+	}
+}
+
 // followAdvice does what the devices ask for, which may take work on the node itself.
 func (w *world) followAdvice() {
 	w.releaseWhatIsAdvised()
+	w.deleteSecondDevice()
 	for _, d := range w.devices() {
 		a := w.meant[d.UID]
 		if advice := ledgerAdvice.FindStringSubmatch(d.Waiting); advice != nil {
