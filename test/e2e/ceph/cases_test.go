@@ -280,6 +280,7 @@ func TestAPoolThatCanSpareNothingNeedsAnOverride(t *testing.T) {
 func TestStatusNamesWhyCephGivesNoAnswer(t *testing.T) {
 	t.Parallel()
 	s := managedSite(t)
+	s.awaitBudget(mons, open)
 	s.sim.Edit(func(c *cephsim.State) { c.Answers[""] = cephsim.Answer{Stdout: "<html>"} })
 	cluster.RestartContainers(t, s.Namespace, s.pod("mon=a").Name)
 	s.awaitBudget(mons, shut)

@@ -28,6 +28,7 @@ func TestDrainsAtOnceKeepTheOnlyMgrUntilItsNodeHasHadItsTurn(t *testing.T) {
 	s.DeployHelpers(t, s.sim.SetRunning)
 	s.handOver()
 	s.awaitBudget(rooklab.MgrGuard, shut)
+	s.awaitBudget(mons, open)
 	s.Patch(t, api.Kind, osds, "spec: {hold: until all have asked}")
 	s.awaitBudget(mons, shut)
 
@@ -89,6 +90,7 @@ func TestPortableOSDsLeaveTheirNodeTogether(t *testing.T) {
 func TestNoTurnBeginsWhileRookUpdates(t *testing.T) {
 	t.Parallel()
 	s := managedSite(t)
+	s.awaitBudget(mons, open)
 	s.patchCluster("metadata: {annotations: {bulkhead.dev/mon-idle: Closed}}")
 	s.awaitBudget(mons, shut)
 	setConditions := func(list string) {
