@@ -11,6 +11,7 @@ linters:
     - errorlint
     - gocritic
     - intrange
+    - lll
     - misspell
     - modernize
     - nilnesserr
@@ -26,26 +27,34 @@ linters:
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: Bulkhead is written on client-go alone}
         controllers-meet-in-the-api:
-          files: ["**/controllers/**"]
+          files: ["**/controllers/**", "**/internal/**", "**/informers/**"]
           deny:
-            - {pkg: bulkhead.dev/bulkhead/controllers, desc: controllers do not import one another}
+            - {pkg: bulkhead.dev/bulkhead/controllers, desc: only the wiring imports a controller}
         small-program:
           files: ["!$test", "!**/test/**"]
           deny:
             - {pkg: github.com/google/go-cmp, desc: &keeps-methods "it finds methods by reflection, so the linker keeps all of client-go's"}
             - {pkg: text/template, desc: *keeps-methods}
             - {pkg: html/template, desc: *keeps-methods}
+        informers-only-watch:
+          files: ["**/informers/**"]
+          deny:
+            - {pkg: bulkhead.dev/bulkhead/internal/event, desc: informers emits no Event}
+            - {pkg: bulkhead.dev/bulkhead/internal/planner, desc: informers decides nothing}
         pure-planner:
-          files: ["**/internal/admission/**"]
+          files: ["**/internal/{planner,commit,limit,members,record,budget,check}/**"]
           deny:
             - {pkg: k8s.io/client-go, desc: decisions are pure functions of a snapshot}
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    lll: {line-length: 140}
     modernize:
       disable: [newexpr, omitzero]
     nolintlint: {require-explanation: true, require-specific: true}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {path: '_test\.go$|^test/', linters: [lll]} # a row of a table is best read whole
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -10,12 +9,20 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"bulkhead.dev/bulkhead/internal/cli"
+	"bulkhead.dev/bulkhead/internal/metrics"
 )
+
+func parseOptions(args []string) (*options, error) {
+	o := &options{}
+	return o, o.parse(o.allFlags(), args)
+}
 
 func TestBadFlagsAreRefusedWithTheRemedy(t *testing.T) {
 	for want, args := range map[string][]string{
@@ -31,12 +38,13 @@ func TestBadFlagsAreRefusedWithTheRemedy(t *testing.T) {
 		`unknown controller "pbd"; on by default: canary`:                 {"--controllers=*,pbd"},
 		"leaves nothing to run; start the list with *":                    {"--controllers=-pdb"},
 		"--namespace must be up to 63 lower-case letters":                 {"--namespace=My_Space"},
+		"unknown flag --wrokers":                                          {"-wrokers", "4"},
 		"unknown flag --dryrun":                                           {"--dryrun"},
 		`"--workers 4" is one argument; write --workers=4`:                {"--workers 4"},
 		"a switch is written --name=false":                                {"--leader-elect", "false"},
 		"needs an argument":                                               {"--image"},
 	} {
-		_, err := parseOptions(args, cli.Streams{})
+		_, err := parseOptions(args)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%q: got %v, want one line with %q", args, err, want)
 		}
@@ -44,11 +52,11 @@ func TestBadFlagsAreRefusedWithTheRemedy(t *testing.T) {
 }
 
 func TestFlagsAsPeopleTypeThem(t *testing.T) {
-	o, err := parseOptions([]string{"-workers", " 8", "--resync-period=90s\r", "--dry-run", "--leader-elect=False", "--namespace=own\n", "--controllers= PDB, canary,,-canary"}, cli.Streams{})
+	o, err := parseOptions([]string{"-workers", " 8", "--resync-period=90s\r", "--dry-run", "--leader-elect=False", "--namespace=own\n", "--controllers= PDB, canary,,-canary"})
 	if err != nil {
 		t.Fatal(err)
 	}
-	if o.env.Workers != 8 || o.env.Resync != 90*time.Second || !o.env.DryRun || o.leaderElect || o.env.Namespace != "own" || !slices.Equal(o.controllers, []string{"pdb"}) {
+	if o.env.Workers != 8 || o.resync != 90*time.Second || !o.env.DryRun || o.leaderElect || o.env.Namespace != "own" || !slices.Equal(o.controllers, []string{"pdb"}) {
 		t.Errorf("got %+v", o)
 	}
 }
@@ -63,7 +71,7 @@ func TestTheManualAndTheHelpListEveryFlag(t *testing.T) {
 		t.Errorf("--help exits with %d", code)
 	}
 	var want []string
-	new(options).flags().VisitAll(func(f *flag.Flag) {
+	new(options).flags().VisitAll(func(f *pflag.Flag) {
 		want = append(want, fmt.Sprintf("| `--%s` | `%s` |", f.Name, cmp.Or(f.DefValue, `""`)))
 		if !strings.Contains(help.String(), "\n  --"+f.Name) {
 			t.Errorf("--help lacks --%s", f.Name)
@@ -80,18 +88,28 @@ func TestTheManualAndTheHelpListEveryFlag(t *testing.T) {
 	}
 }
 
-func TestReadyzWaitsAndHealthzDoesNot(t *testing.T) {
-	var ready atomic.Bool
-	codes := func() (got [2]int) {
-		for i, path := range []string{"/healthz", "/readyz"} {
-			response := httptest.NewRecorder()
-			probes(&ready).ServeHTTP(response, httptest.NewRequest(http.MethodGet, path, nil))
-			got[i] = response.Code
+func TestProbes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		state := &probes{planner: metrics.NewProgress(nil)}
+		for _, step := range []struct {
+			name            string
+			do              func()
+			healthz, readyz int
+		}{
+			{"starting", func() {}, 200, 503},
+			{"idle for long", func() { state.ready.Store(true); time.Sleep(time.Hour) }, 200, 200},
+			{"planning", func() { state.planner.Due(); time.Sleep(maxStall - time.Second) }, 200, 200},
+			{"failing on every try", func() { state.planner.Due(); time.Sleep(time.Second) }, 503, 200},
+			{"planning again", state.planner.Made, 200, 200},
+		} {
+			step.do()
+			for path, want := range map[string]int{"/healthz": step.healthz, "/readyz": step.readyz} {
+				response := httptest.NewRecorder()
+				state.handler().ServeHTTP(response, httptest.NewRequest(http.MethodGet, path, nil))
+				if response.Code != want {
+					t.Errorf("%s: %s answers %d, want %d", step.name, path, response.Code, want)
+				}
+			}
 		}
-		return got
-	}
-	starting := codes()
-	if ready.Store(true); starting != [2]int{200, 503} || codes() != [2]int{200, 200} {
-		t.Errorf("starting: %v, ready: %v", starting, codes())
-	}
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/workqueue"
 )
 
 const (
@@ -24,8 +25,8 @@ const (
 
 var errLeaseLost = errors.New("lost the leader lease; exiting, since another replica may be acting")
 
-// lead runs work while this process holds the lease.
-func lead(ctx context.Context, env *kube.Env, work func(context.Context) error) error {
+// lead runs the runners while this process holds the lease.
+func lead(ctx context.Context, env *kube.Env, runners []workqueue.Runner) error {
 	lock, err := newLock(ctx, env)
 	if err != nil {
 		return err
@@ -63,7 +64,7 @@ func lead(ctx context.Context, env *kube.Env, work func(context.Context) error) 
 		working, stop := context.WithCancel(term)
 		defer stop()
 		defer context.AfterFunc(ctx, stop)()
-		err := work(working)
+		err := workqueue.RunAll(working, runners...)
 		if term.Err() != nil {
 			return errLeaseLost
 		}
@@ -73,7 +74,7 @@ func lead(ctx context.Context, env *kube.Env, work func(context.Context) error) 
 
 func newLock(ctx context.Context, env *kube.Env) (resourcelock.Interface, error) {
 	// The elector would retry a refusal for ever.
-	if _, err := env.Core.CoordinationV1().Leases(env.Namespace).Get(ctx, kube.Name, metav1.GetOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	if _, err := env.Core.CoordinationV1().Leases(env.Namespace).Get(ctx, kube.Name, metav1.GetOptions{}); kube.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("read the leader lease: %w", err)
 	}
 	if _, err := env.Core.CoreV1().Namespaces().Get(ctx, env.Namespace, metav1.GetOptions{}); apierrors.IsNotFound(err) {

@@ -5,16 +5,16 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
 	"strings"
-	"sync/atomic"
 	"syscall"
 
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/internal/cli"
@@ -22,6 +22,7 @@ import (
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/metrics"
 	"bulkhead.dev/bulkhead/internal/settings"
+	"bulkhead.dev/bulkhead/workqueue"
 )
 
 // gcPercent is half of Go's default. The heap is small and nearly still, so collecting is cheap.
@@ -40,11 +41,14 @@ func main() {
 }
 
 func dispatch(ctx context.Context, args []string, streams cli.Streams) int {
-	if code, isCommand := cli.Run(ctx, args, streams); isCommand {
+	opts := &options{}
+	flags := opts.allFlags()
+	if code, isCommand := cli.Run(ctx, args, flags, streams); isCommand {
 		return code
 	}
-	opts, err := parseOptions(args, streams)
-	if errors.Is(err, flag.ErrHelp) {
+	err := opts.parse(flags, args)
+	if errors.Is(err, pflag.ErrHelp) {
+		usage(streams)
 		return 0
 	}
 	if err != nil {
@@ -59,57 +63,43 @@ func dispatch(ctx context.Context, args []string, streams cli.Streams) int {
 }
 
 // run serves until ctx ends, the lease is lost or a controller cannot go on.
-func run(ctx context.Context, opts *options) error {
-	metrics.InstrumentClient()
-	env := &opts.env
+func run(ctx context.Context, opts *options) (err error) {
+	env, registry := &opts.env, metrics.NewRegistry()
 	if env.DryRun {
 		// The controllers log what they did, unaware that it was not sent.
 		ctx = klog.NewContext(ctx, klog.LoggerWithValues(klog.FromContext(ctx), "dryRun", true))
 	}
-	if err := connect(ctx, opts); err != nil {
+	if env.Clients, err = opts.target.Connect(ctx, opts.adjustClients); err != nil {
 		return err
 	}
-	var ready atomic.Bool
-	stopServing, err := serveAll(opts, &ready)
-	if err != nil {
-		return err
-	}
+	env.Events, env.Metrics, env.Settings = kube.NewRecorder(ctx, env.Core), registry, settings.NewStore()
+	state := &probes{planner: metrics.NewProgress(registry)}
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopServing()
-
-	running, err := build(ctx, env, opts.controllers)
+	if err := serveAll(serving, opts, state, registry); err != nil {
+		return err
+	}
+	runners, err := wire(ctx, opts, state.planner)
 	if err != nil {
 		return err
 	}
 	// A standby is ready too: a rolling update stops the leader only once its successor is.
-	ready.Store(true)
-	klog.FromContext(ctx).Info("Starting", "version", cli.Version(), "server", env.Config.Host, "namespace", env.Namespace, "controllers", opts.controllers)
-	work := func(ctx context.Context) error { return runAll(ctx, running) }
+	state.ready.Store(true)
+	klog.FromContext(ctx).Info("Starting", "version", cli.Version(),
+		"server", env.Config.Host, "namespace", env.Namespace, "controllers", opts.controllers)
 	switch {
 	case env.DryRun:
-		return work(ctx)
-	case !opts.leaderElect:
+	case opts.leaderElect:
+		return lead(ctx, env, runners)
+	default:
 		metrics.Unelected(kube.Name)
-		return work(ctx)
 	}
-	return lead(ctx, env, work)
+	return workqueue.RunAll(ctx, runners...)
 }
 
-// connect completes opts.env.
-func connect(ctx context.Context, opts *options) error {
-	config, err := opts.target.Config()
-	if err != nil {
-		return err
-	}
-	env := &opts.env
-	config.QPS, config.Burst = float32(opts.qps), opts.burst
-	if env.DryRun {
+func (o *options) adjustClients(config *rest.Config) {
+	config.QPS, config.Burst = float32(o.qps), o.burst
+	if o.env.DryRun {
 		dryrun.Wrap(config)
 	}
-	if env.Clients, err = kube.Connect(ctx, config); err != nil {
-		return err
-	}
-	env.InCluster = kube.InCluster(config)
-	env.Events = kube.NewRecorder(ctx, env.Core)
-	env.Settings = settings.NewStore()
-	return nil
 }

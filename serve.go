@@ -1,53 +1,45 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/pprof"
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/klog/v2"
+
+	"bulkhead.dev/bulkhead/internal/metrics"
 )
 
-// serveAll starts the servers that the flags ask for.
-func serveAll(opts *options, ready *atomic.Bool) (stop func(), err error) {
-	var stops []func()
-	stop = func() {
-		for _, stop := range stops {
-			stop()
-		}
-	}
-	for _, server := range []struct {
-		flagName, address string
-		handler           http.Handler
-	}{
-		{"--health-probe-bind-address", opts.probeAddress, probes(ready)},
-		{"--metrics-bind-address", opts.metricsAddress, metricsPage()},
-		{"--pprof-bind-address", opts.pprofAddress, profiles()},
-	} {
-		stopOne, err := serve(server.flagName, server.address, server.handler)
-		if err != nil {
-			stop()
-			return nil, err
-		}
-		stops = append(stops, stopOne)
-	}
-	return stop, nil
+// maxStall is how long a plan may be due before the liveness probe fails. One takes milliseconds.
+const maxStall = time.Minute
+
+// serveAll starts the servers that the flags ask for. They stop when ctx ends.
+func serveAll(ctx context.Context, opts *options, state *probes, registry *prometheus.Registry) error {
+	page := http.NewServeMux()
+	page.Handle("GET /metrics", promhttp.InstrumentMetricHandler(registry, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
+	return cmp.Or(
+		serve(ctx, "--health-probe-bind-address", opts.probeAddress, state.handler()),
+		serve(ctx, "--metrics-bind-address", opts.metricsAddress, page),
+		serve(ctx, "--pprof-bind-address", opts.pprofAddress, profiles()),
+	)
 }
 
-// serve answers HTTP on a flag's address until stop is called. "0" is off.
-func serve(flagName, address string, handler http.Handler) (stop func(), err error) {
+// serve answers HTTP on a flag's address. "0" is off.
+func serve(ctx context.Context, flagName, address string, handler http.Handler) error {
 	if address == "0" || address == "" {
-		return func() {}, nil
+		return nil
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; give a free host:port, or 0 for off", flagName, err)
+		return fmt.Errorf("%s: %w; give a free host:port, or 0 for off", flagName, err)
 	}
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	go func() {
@@ -55,27 +47,31 @@ func serve(flagName, address string, handler http.Handler) (stop func(), err err
 			klog.ErrorS(err, "Stopped serving", "address", address)
 		}
 	}()
-	return func() { _ = server.Close() }, nil
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	return nil
 }
 
-func probes(ready *atomic.Bool) http.Handler {
-	ok := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") }
+// probes is what the kubelet's probes go by.
+type probes struct {
+	ready   atomic.Bool
+	planner *metrics.Progress
+}
+
+func (p *probes) handler() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", ok)
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		if !ready.Load() {
-			http.Error(w, "starting", http.StatusServiceUnavailable)
-			return
+	mux.Handle("GET /healthz", probe("the planner makes no progress", func() bool { return p.planner.Stalled() < maxStall }))
+	mux.Handle("GET /readyz", probe("starting", p.ready.Load))
+	return mux
+}
+
+func probe(failure string, passes func() bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if passes() {
+			fmt.Fprintln(w, "ok")
+		} else {
+			http.Error(w, failure, http.StatusServiceUnavailable)
 		}
-		ok(w, r)
-	})
-	return mux
-}
-
-func metricsPage() http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.Handler())
-	return mux
+	}
 }
 
 func profiles() http.Handler {

@@ -2,116 +2,133 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
+	"os"
 	"slices"
 	"strings"
-	"sync"
+	"unicode"
 
+	"k8s.io/klog/v2"
+
+	"bulkhead.dev/bulkhead/controllers/blockdevice"
+	"bulkhead.dev/bulkhead/controllers/canary"
+	"bulkhead.dev/bulkhead/controllers/cephcluster"
+	"bulkhead.dev/bulkhead/controllers/claim"
+	"bulkhead.dev/bulkhead/controllers/csi"
+	"bulkhead.dev/bulkhead/controllers/pdb"
+	"bulkhead.dev/bulkhead/controllers/settings"
 	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/ceph"
+	"bulkhead.dev/bulkhead/internal/health"
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/metrics"
+	"bulkhead.dev/bulkhead/internal/snapshot"
 	"bulkhead.dev/bulkhead/internal/tenancy"
+	"bulkhead.dev/bulkhead/workqueue"
 )
 
-// runner is a controller, or the caches that several share. Run returns when
-// ctx ends and its goroutines have, or sooner with the reason it cannot work.
-type runner interface {
-	Run(ctx context.Context) error
-}
-
-// controller is an entry for --controllers.
-type controller struct {
+// controllers are the entries for --controllers.
+var controllers = map[string]struct {
 	// optIn keeps it off until it is named.
 	optIn bool
-	// build runs before leader election: it may read, but starts nothing.
-	build func(ctx context.Context, w *wiring) (runner, error)
+	// drains and devices say which of the shared parts it needs.
+	drains, devices bool
+	// build runs before leader election, and starts nothing.
+	build func(*wiring) workqueue.Runner
+}{
+	"blockdevice": {optIn: true, devices: true, build: func(w *wiring) workqueue.Runner {
+		return blockdevice.New(w.env, w.tenancies, w.wipeMetrics, jobOptions(w.image)).Run
+	}},
+	"canary": {drains: true, build: func(w *wiring) workqueue.Runner {
+		return canary.New(w.env, w.watches, w.source).Run
+	}},
+	"cephcluster": {build: func(w *wiring) workqueue.Runner {
+		return cephcluster.New(w.env, w.watches, w.cephClient).Run
+	}},
+	"claim": {optIn: true, devices: true, build: func(w *wiring) workqueue.Runner {
+		return claim.New(w.env, w.tenancies).Run
+	}},
+	"csi": {optIn: true, build: func(w *wiring) workqueue.Runner {
+		return csi.New(w.env, w.watches, w.ceph.RookNamespace).Run
+	}},
+	"pdb": {drains: true, build: func(w *wiring) workqueue.Runner {
+		options := pdb.Options{Checks: w.checks, NoCanaries: !slices.Contains(w.controllers, "canary"), Progress: w.progress}
+		return pdb.New(w.env, w.source, options).Run
+	}},
+	"settings": {build: func(w *wiring) workqueue.Runner {
+		return settings.New(w.env, w.watches).Run
+	}},
 }
-
-// controllers is filled by the wire_*.go files.
-var controllers = map[string]controller{}
 
 // wiring is what the controllers are built from.
 type wiring struct {
-	env *kube.Env
-	// chosen are the names of the controllers that will run.
-	chosen  []string
-	runners []runner
-	// Shared by several controllers, and made when the first one asks.
-	ceph      *ceph.Client
-	drains    *informers.Drains
-	storage   *informers.Storage
+	*options
+	env         *kube.Env
+	watches     *informers.Watches
+	progress    *metrics.Progress
+	wipeMetrics *blockdevice.Metrics
+	// cephClient is one for the checks and the controller, so that their changes to noout take turns.
+	cephClient *ceph.Client
+	checks     *health.Checks
+	// These two are made for the first controller that needs them.
+	source    *snapshot.Source
 	tenancies *tenancy.Keeper
+
+	runners []workqueue.Runner
 }
 
-func build(ctx context.Context, env *kube.Env, chosen []string) ([]runner, error) {
-	w := &wiring{env: env, chosen: chosen}
-	for _, name := range chosen {
-		r, err := controllers[name].build(ctx, w)
-		if err != nil {
+// wire returns all that has to run for the chosen controllers.
+func wire(ctx context.Context, opts *options, progress *metrics.Progress) (_ []workqueue.Runner, err error) {
+	env := &opts.env
+	w := &wiring{
+		options: opts, env: env, watches: informers.NewWatches(env.Clients, opts.resync, env.Metrics),
+		progress: progress, wipeMetrics: blockdevice.NewMetrics(env.Metrics), cephClient: ceph.New(env, opts.ceph),
+	}
+	if w.checks, err = health.NewChecks(env, w.cephClient); err != nil {
+		return nil, err
+	}
+	for _, name := range opts.controllers {
+		if err := w.add(ctx, name); err != nil {
 			return nil, fmt.Errorf("%s controller: %w", name, err)
 		}
-		w.runners = append(w.runners, r)
 	}
-	if !slices.Contains(chosen, "settings") {
-		if err := fixedSettings(env); err != nil {
-			return nil, err
+	if !slices.Contains(opts.controllers, "settings") {
+		settings.SetFromEnvironment(env.Settings)
+	}
+	return append(w.runners, w.watches.Run), nil
+}
+
+func (w *wiring) add(ctx context.Context, name string) (err error) {
+	c, namespace := controllers[name], strings.TrimSpace(os.Getenv("WATCH_NAMESPACE"))
+	switch {
+	case name == "blockdevice" && w.image == "":
+		return errors.New("--image must name Bulkhead's own image, which the wipe Jobs run")
+	case c.devices && namespace != "" && validNamespace("WATCH_NAMESPACE", namespace) != nil:
+		return validNamespace("WATCH_NAMESPACE", namespace)
+	case c.devices && w.tenancies == nil:
+		w.tenancies = tenancy.New(w.env, w.watches, namespace)
+		w.runners = append(w.runners, w.tenancies.Run)
+	case c.drains && w.source == nil:
+		if w.source, err = snapshot.New(ctx, w.env, w.watches); err != nil {
+			return err
 		}
+		w.runners = append(w.runners, w.source.Run)
 	}
-	return w.runners, nil
+	w.runners = append(w.runners, c.build(w))
+	return nil
 }
 
-// runAll stops every runner when one fails, and returns after all have.
-func runAll(ctx context.Context, runners []runner) error {
-	inner, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	var running sync.WaitGroup
-	for _, r := range runners {
-		running.Go(func() {
-			if err := r.Run(inner); err != nil {
-				stop(err)
-			}
-		})
+// jobOptions reads the variables that NDM's operator has.
+func jobOptions(image string) blockdevice.JobOptions {
+	if ignored := os.Getenv("CLEANUP_JOB_IMAGE"); ignored != "" {
+		klog.InfoS("CLEANUP_JOB_IMAGE is ignored: wipe Jobs run Bulkhead's own image", "ignored", ignored, "image", image)
 	}
-	<-inner.Done()
-	running.Wait()
-	if ctx.Err() != nil {
-		return nil
+	return blockdevice.JobOptions{
+		Image:          image,
+		ServiceAccount: strings.TrimSpace(os.Getenv("SERVICE_ACCOUNT")),
+		PullSecrets: strings.FieldsFunc(os.Getenv("OPENEBS_IO_IMAGE_PULL_SECRETS"), func(r rune) bool {
+			return r == ',' || unicode.IsSpace(r)
+		}),
 	}
-	return context.Cause(inner)
-}
-
-// chooseControllers reads --controllers.
-func chooseControllers(list string) ([]string, error) {
-	on, off := map[string]bool{}, map[string]bool{}
-	for word := range strings.SplitSeq(strings.ToLower(list), ",") {
-		name, minus := strings.CutPrefix(strings.TrimSpace(word), "-")
-		_, known := controllers[name]
-		switch {
-		case name == "" && !minus:
-		case name == "*" && !minus:
-			for name, c := range controllers {
-				on[name] = on[name] || !c.optIn
-			}
-		case !known:
-			return nil, fmt.Errorf("--controllers: unknown controller %q; %s", strings.TrimSpace(word), describeControllers())
-		case minus:
-			off[name] = true
-		default:
-			on[name] = true
-		}
-	}
-	maps.DeleteFunc(on, func(name string, chosen bool) bool { return !chosen || off[name] })
-	if len(on) == 0 {
-		return nil, fmt.Errorf("--controllers=%q leaves nothing to run; start the list with * to keep the defaults", list)
-	}
-	return slices.Sorted(maps.Keys(on)), nil
-}
-
-func describeControllers() string {
-	names := map[bool][]string{}
-	for _, name := range slices.Sorted(maps.Keys(controllers)) {
-		names[controllers[name].optIn] = append(names[controllers[name].optIn], name)
-	}
-	return fmt.Sprintf("on by default: %s; off until named: %s", strings.Join(names[false], ", "), strings.Join(names[true], ", "))
 }

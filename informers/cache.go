@@ -1,17 +1,16 @@
 // Package informers is the way in for cluster state: it watches, trims each
 // object to the fields that Bulkhead reads, and runs the filter funcs that
-// decide which changes wake a controller.
+// decide which changes wake a controller. It writes nothing.
 package informers
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -19,24 +18,36 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-var filtered = promauto.NewCounterVec(prometheus.CounterOpts{
-	Name: "bulkhead_filter_events_total",
-	Help: "Watch events that each filter func passed or dropped.",
-}, []string{"filter", "result"})
+func newEventCounter(metrics prometheus.Registerer) *prometheus.CounterVec {
+	return promauto.With(metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "bulkhead_filter_events_total",
+		Help: "Watch events that each filter func passed or dropped.",
+	}, []string{"filter", "result"})
+}
 
 // Cache is an informer's store of trimmed objects. T embeds metav1.ObjectMeta,
 // with at least the name, namespace and resourceVersion. What a Cache returns
-// is shared: never change it, and never send it back in an Update.
+// is shared: never change it, and never send a trimmed object back in an Update.
 type Cache[T any] struct {
 	informer cache.SharedIndexInformer
-	refused  chan error
-	failure  atomic.Pointer[error]
+	events   *prometheus.CounterVec
+	// refused ends when the server forbids the watch before it has filled.
+	refused context.Context
+	refuse  context.CancelCauseFunc
+	// failing is the last run of failures, and onFailure hears of each.
+	failing   atomic.Pointer[failing]
+	onFailure atomic.Pointer[func()]
+	wasHung   atomic.Bool
+	// These two are set by Watches.
+	hung  func() bool
+	close func()
 }
 
 // Trim makes an informer that has not started keep trim's result in place of
 // each object.
 func Trim[In, T any](informer cache.SharedIndexInformer, trim func(*In) *T) *Cache[T] {
-	c := &Cache[T]{informer: informer, refused: make(chan error, 1)}
+	c := &Cache[T]{informer: informer, events: newEventCounter(nil)}
+	c.refused, c.refuse = context.WithCancelCause(context.Background())
 	utilruntime.Must(informer.SetTransform(func(object any) (any, error) {
 		switch object := object.(type) {
 		case *In:
@@ -50,33 +61,34 @@ func Trim[In, T any](informer cache.SharedIndexInformer, trim func(*In) *T) *Cac
 	return c
 }
 
-func (c *Cache[T]) watchFailed(ctx context.Context, reflector *cache.Reflector, err error) {
-	first := c.failure.Swap(&err) == nil
-	if apierrors.IsForbidden(err) && first && !c.informer.HasSynced() {
-		c.refused <- err // Wait reports it, with the remedy
-		return
-	}
-	cache.DefaultWatchErrorHandler(ctx, reflector, err)
-}
-
 // Wait returns once the cache has filled. It does not wait out a missing
 // permission, but returns the server's refusal.
 func (c *Cache[T]) Wait(ctx context.Context) error {
 	select {
 	case <-c.informer.HasSyncedChecker().Done():
-		return nil
-	case err := <-c.refused:
-		return fmt.Errorf("watch the cluster: %w", err)
+	case <-c.refused.Done():
 	case <-ctx.Done():
-		return ctx.Err()
 	}
+	if c.Filled() {
+		return nil
+	}
+	return cmp.Or(context.Cause(c.refused), ctx.Err())
 }
 
-// reach returns once the cache holds every change up to resourceVersion. Polling
+// Filled tells whether the cache has had every object once.
+func (c *Cache[T]) Filled() bool { return c.informer.HasSynced() }
+
+// Close stops the watch of a cache of Watches, for all who share it.
+func (c *Cache[T]) Close() { c.close() }
+
+// Version is a resourceVersion up to which whatever is read afterwards has every change.
+func (c *Cache[T]) Version() string { return c.informer.GetStore().LastStoreSyncResourceVersion() }
+
+// Reach returns once the cache holds every change up to resourceVersion. Polling
 // is the only way to learn that: a change need not pass a filter.
-func (c *Cache[T]) reach(ctx context.Context, resourceVersion string) error {
+func (c *Cache[T]) Reach(ctx context.Context, resourceVersion string) error {
 	return wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(context.Context) (bool, error) {
-		order, err := resourceversion.CompareResourceVersion(c.informer.GetStore().LastStoreSyncResourceVersion(), resourceVersion)
+		order, err := resourceversion.CompareResourceVersion(c.Version(), resourceVersion)
 		return order >= 0, err
 	})
 }
@@ -92,7 +104,7 @@ func (c *Cache[T]) Get(namespace, name string) *T {
 func (c *Cache[T]) List() []*T { return cast[T](c.informer.GetStore().List()) }
 
 // Index adds a look-up by the one key that an object has; "" is no key.
-// Call it before the informer starts.
+// Each name may be added once.
 func (c *Cache[T]) Index(name string, key func(*T) string) (lookUp func(key string) []*T) {
 	utilruntime.Must(c.informer.AddIndexers(cache.Indexers{name: func(object any) ([]string, error) {
 		if k := key(object.(*T)); k != "" {
@@ -111,7 +123,7 @@ func (c *Cache[T]) Index(name string, key func(*T) string) (lookUp func(key stri
 // it was and as it is. A filter gets a nil before on creation and a nil after
 // on deletion. A resync passes without asking it. The name labels its metric.
 func (c *Cache[T]) Handle(name string, filter func(before, after *T) bool, enqueue func(*T)) {
-	passed, dropped := filtered.WithLabelValues(name, "passed"), filtered.WithLabelValues(name, "dropped")
+	passed, dropped := c.events.WithLabelValues(name, "passed"), c.events.WithLabelValues(name, "dropped")
 	changed := func(was, is any) {
 		before, _ := was.(*T)
 		after, _ := is.(*T)
@@ -142,6 +154,17 @@ func (c *Cache[T]) Handle(name string, filter func(before, after *T) bool, enque
 			changed(object, nil)
 		},
 	})
+}
+
+// Through fits a filter to a cache that keeps more of each object than the filter reads.
+func Through[T, Part any](part func(*T) *Part, filter func(before, after *Part) bool) func(before, after *T) bool {
+	partOf := func(object *T) *Part {
+		if object == nil {
+			return nil
+		}
+		return part(object)
+	}
+	return func(before, after *T) bool { return filter(partOf(before), partOf(after)) }
 }
 
 func cast[T any](objects []any) []*T {

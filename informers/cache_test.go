@@ -20,8 +20,8 @@ func (h *handlerTrap) AddEventHandler(handler cache.ResourceEventHandler) (cache
 
 func TestEventsAreCountedAndADroppedOneAllocatesNothing(t *testing.T) {
 	trap, enqueued := &handlerTrap{}, 0
-	filtered.DeletePartialMatch(map[string]string{"filter": "test"})
-	(&Cache[int]{informer: trap}).Handle("test", func(before, after *int) bool { return *before != *after }, func(*int) { enqueued++ })
+	filtered := newEventCounter(nil)
+	(&Cache[int]{informer: trap, events: filtered}).Handle("test", func(before, after *int) bool { return *before != *after }, func(*int) { enqueued++ })
 	one, same, two := new(1), new(1), new(2)
 
 	const runs = 9 // and one to warm up

@@ -37,33 +37,33 @@ func TrimCanary(deployment *appsv1.Deployment) *Canary {
 	return c
 }
 
-// canaryChanged passes an edit or a deletion; not status, nor a write of ours.
-func canaryChanged(before, after *Canary) bool {
+// CanaryChanged passes an edit or a deletion; not status, nor a write of ours.
+func CanaryChanged(before, after *Canary) bool {
 	return after == nil || after.Digest == "" || before != nil && before.NodeUID != after.NodeUID
 }
 
-// canaryPod has a node while it is bound and has not begun to leave.
-type canaryPod struct {
+// CanaryPod has a Node while it is bound and has not begun to leave.
+type CanaryPod struct {
 	metav1.ObjectMeta
-	node string
+	Node string
 }
 
-func trimCanaryPod(pod *corev1.Pod) *canaryPod {
-	c := &canaryPod{ObjectMeta: identity(pod)}
+func trimCanaryPod(pod *corev1.Pod) *CanaryPod {
+	c := &CanaryPod{ObjectMeta: identity(pod)}
 	if pod.DeletionTimestamp == nil && !podFinished(pod) {
-		c.node = pod.Spec.NodeName
+		c.Node = pod.Spec.NodeName
 	}
 	return c
 }
 
-// canaryPodChanged passes arrival and departure. Readiness proves nothing.
-func canaryPodChanged(before, after *canaryPod) bool {
+// CanaryPodChanged passes arrival and departure. Readiness proves nothing.
+func CanaryPodChanged(before, after *CanaryPod) bool {
 	var was, is string
 	if before != nil {
-		was = before.node
+		was = before.Node
 	}
 	if after != nil {
-		is = after.node
+		is = after.Node
 	}
 	return was != is
 }

@@ -122,12 +122,12 @@ func TestWipePodGivesTheWipesOwnReason(t *testing.T) {
 }
 
 func TestRivalStarted(t *testing.T) {
-	idle, running := &rivalPod{}, &rivalPod{running: true}
+	idle, running := &Rival{}, &Rival{Running: true}
 	for i, c := range []struct {
-		before, after *rivalPod
+		before, after *Rival
 		passes        bool
 	}{{nil, running, true}, {idle, running, true}, {nil, idle, false}, {running, running, false}, {running, nil, false}} {
-		if got := rivalStarted(c.before, c.after); got != c.passes {
+		if got := RivalStarted(c.before, c.after); got != c.passes {
 			t.Errorf("case %d: passes = %t", i, got)
 		}
 	}

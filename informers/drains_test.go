@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/budget"
+	"bulkhead.dev/bulkhead/internal/record"
 )
 
 type edits[In any] map[string]func(*In)
@@ -46,7 +46,7 @@ func TestNodeFilter(t *testing.T) {
 			Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: "storage", Effect: corev1.TaintEffectNoSchedule}}},
 			Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 		}
-	}, trimNode, func(before, after *Node) bool { return nodeChanged(before, after, keys) }, edits[corev1.Node]{
+	}, trimNode, func(before, after *Node) bool { return NodeChanged(before, after, keys) }, edits[corev1.Node]{
 		"cordon":         func(n *corev1.Node) { n.Spec.Unschedulable = true },
 		"taint":          func(n *corev1.Node) { n.Spec.Taints[0].Value = "x" },
 		"readiness":      func(n *corev1.Node) { n.Status.Conditions[0].Status = corev1.ConditionUnknown },
@@ -79,7 +79,7 @@ func TestPodFilters(t *testing.T) {
 		leaving  = func(p *corev1.Pod) { p.DeletionTimestamp = ptr.To(metav1.Now()) }
 		finished = func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }
 	)
-	testEdits(t, runningPod, trimMember, memberChanged, edits[corev1.Pod]{
+	testEdits(t, runningPod, TrimMember, MemberChanged, edits[corev1.Pod]{
 		"bound": bound, "unready": unready, "leaving": leaving, "finished": finished,
 		"restart":            func(p *corev1.Pod) { p.Status.ContainerStatuses[1].RestartCount++ },
 		"unready in between": func(p *corev1.Pod) { p.Status.Conditions[0].LastTransitionTime = metav1.Now() },
@@ -91,14 +91,14 @@ func TestPodFilters(t *testing.T) {
 		"probe":      func(p *corev1.Pod) { p.Status.Conditions[0].LastProbeTime = metav1.Now() },
 		"annotation": func(p *corev1.Pod) { p.Annotations = map[string]string{"a": "b"} },
 	})
-	testEdits(t, runningPod, trimMember, memberMoved,
+	testEdits(t, runningPod, TrimMember, MemberMoved,
 		edits[corev1.Pod]{"bound": bound, "finished": finished}, edits[corev1.Pod]{"unready": unready, "leaving": leaving})
-	testEdits(t, runningPod, trimCanaryPod, canaryPodChanged,
+	testEdits(t, runningPod, trimCanaryPod, CanaryPodChanged,
 		edits[corev1.Pod]{"bound": bound, "leaving": leaving, "finished": finished}, edits[corev1.Pod]{"unready": unready})
 }
 
 func TestOwnerFilter(t *testing.T) {
-	testEdits(t, func() *appsv1.StatefulSet { return &appsv1.StatefulSet{} }, trimStatefulSet, podOwnerChanged, edits[appsv1.StatefulSet]{
+	testEdits(t, func() *appsv1.StatefulSet { return &appsv1.StatefulSet{} }, trimStatefulSet, OwnerChanged, edits[appsv1.StatefulSet]{
 		"scale":    func(s *appsv1.StatefulSet) { s.Spec.Replicas = ptr.To[int32](2) },
 		"ordinals": func(s *appsv1.StatefulSet) { s.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1} },
 		"labels":   func(s *appsv1.StatefulSet) { s.Spec.Template.Labels = map[string]string{"a": "b"} },
@@ -109,7 +109,7 @@ func TestOwnerFilter(t *testing.T) {
 		return &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{
 			Annotations: map[string]string{desired: "1"}, OwnerReferences: []metav1.OwnerReference{{Kind: "Deployment", Name: "d", Controller: ptr.To(true)}},
 		}}
-	}, trimReplicaSet, podOwnerChanged,
+	}, trimReplicaSet, OwnerChanged,
 		edits[appsv1.ReplicaSet]{"its Deployment is scaled": func(s *appsv1.ReplicaSet) { s.Annotations[desired] = "0" }},
 		edits[appsv1.ReplicaSet]{"it is emptied for a Recreate": func(s *appsv1.ReplicaSet) { s.Spec.Replicas = ptr.To[int32](0) }})
 }
@@ -121,20 +121,20 @@ func TestCanaryFilter(t *testing.T) {
 			OwnerReferences: []metav1.OwnerReference{{Kind: "Node", Name: "a", UID: "a"}},
 		}}
 	}
-	testEdits(t, fresh, TrimCanary, canaryChanged, edits[appsv1.Deployment]{
+	testEdits(t, fresh, TrimCanary, CanaryChanged, edits[appsv1.Deployment]{
 		"edit":     func(d *appsv1.Deployment) { d.Generation++ },
 		"disowned": func(d *appsv1.Deployment) { d.OwnerReferences = nil },
 	}, edits[appsv1.Deployment]{
 		"status":     func(d *appsv1.Deployment) { d.Status.ReadyReplicas++ },
 		"our update": func(d *appsv1.Deployment) { d.Generation, d.Annotations[api.CanaryAnnotation] = 2, "v1:b@2" },
 	})
-	if canaryChanged(nil, TrimCanary(fresh())) {
+	if CanaryChanged(nil, TrimCanary(fresh())) {
 		t.Error("our own creation passes")
 	}
 }
 
 func TestDrainGuardFilter(t *testing.T) {
-	testEdits(t, func() *unstructured.Unstructured { return &unstructured.Unstructured{Object: map[string]any{}} }, trimDrainGuard, drainGuardChanged,
+	testEdits(t, func() *unstructured.Unstructured { return &unstructured.Unstructured{Object: map[string]any{}} }, trimGuard, GuardChanged,
 		edits[unstructured.Unstructured]{
 			"spec":     func(g *unstructured.Unstructured) { g.SetGeneration(2) },
 			"deletion": func(g *unstructured.Unstructured) { g.SetDeletionTimestamp(ptr.To(metav1.Now())) },
@@ -150,7 +150,7 @@ func TestDrainGuardFilter(t *testing.T) {
 
 func TestBudgetFilter(t *testing.T) {
 	fresh := func() *unstructured.Unstructured {
-		pdb, err := budget.Build(&admission.Guard{DrainGuard: &api.DrainGuard{ObjectMeta: metav1.ObjectMeta{UID: "guard"}}}, &admission.Record{}, nil)
+		pdb, err := budget.Build(&api.DrainGuard{ObjectMeta: metav1.ObjectMeta{UID: "guard"}}, &record.Record{}, nil, budget.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -160,7 +160,7 @@ func TestBudgetFilter(t *testing.T) {
 		}
 		return &unstructured.Unstructured{Object: content}
 	}
-	testEdits(t, fresh, trimGuardedBudget, guardedBudgetChanged, edits[unstructured.Unstructured]{
+	testEdits(t, fresh, trimBudget, BudgetChanged, edits[unstructured.Unstructured]{
 		"spec":     func(b *unstructured.Unstructured) { b.SetGeneration(2) },
 		"record":   func(b *unstructured.Unstructured) { b.SetAnnotations(nil) },
 		"orphaned": func(b *unstructured.Unstructured) { b.SetOwnerReferences(nil) },
@@ -171,7 +171,7 @@ func TestBudgetFilter(t *testing.T) {
 		"counts": func(b *unstructured.Unstructured) { b.Object["status"] = map[string]any{"currentHealthy": int64(3)} },
 	})
 	foreign := &unstructured.Unstructured{Object: map[string]any{}}
-	if guardedBudgetChanged(nil, trimGuardedBudget(fresh())) || !guardedBudgetChanged(nil, trimGuardedBudget(foreign)) {
+	if BudgetChanged(nil, trimBudget(fresh())) || !BudgetChanged(nil, trimBudget(foreign)) {
 		t.Error("of new budgets, only other people's should pass")
 	}
 }

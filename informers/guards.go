@@ -3,44 +3,38 @@ package informers
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
-// drainGuard is a DrainGuard with its selector parsed.
-type drainGuard struct {
+// Guard is a DrainGuard. Of its annotations it keeps api.AdoptAnnotation.
+type Guard struct {
 	api.DrainGuard
-	// selector is nil, and fault says why, if the spec is not valid.
-	selector labels.Selector
-	fault    string
-	// members is where its pods are.
-	members Scope
+	// Fault, unless nil, is why it could not be read in full.
+	Fault error
 }
 
-func trimDrainGuard(object *unstructured.Unstructured) *drainGuard {
-	g := &drainGuard{}
-	err := kube.Decode(object, &g.DrainGuard)
+func trimGuard(object *unstructured.Unstructured) *Guard {
+	g := &Guard{}
+	g.Fault = kube.Decode(object, &g.DrainGuard)
 	g.ObjectMeta = identity(object)
-	g.Generation, g.CreationTimestamp, g.DeletionTimestamp = object.GetGeneration(), object.GetCreationTimestamp(), object.GetDeletionTimestamp()
-	if api.IsTrue(object.GetAnnotations()[api.AdoptAnnotation]) {
-		metav1.SetMetaDataAnnotation(&g.ObjectMeta, api.AdoptAnnotation, "true")
+	g.Generation, g.OwnerReferences = object.GetGeneration(), object.GetOwnerReferences()
+	g.CreationTimestamp, g.DeletionTimestamp = object.GetCreationTimestamp(), object.GetDeletionTimestamp()
+	if adopt := object.GetAnnotations()[api.AdoptAnnotation]; adopt != "" {
+		metav1.SetMetaDataAnnotation(&g.ObjectMeta, api.AdoptAnnotation, adopt)
 	}
-	if err == nil {
-		g.selector, err = g.Spec.Members()
-	}
-	if err != nil {
-		g.fault = "its spec is not valid: " + err.Error()
-		return g
-	}
-	g.members = Scope{Namespace: g.Namespace, Labels: g.selector.String()}
 	return g
 }
 
-// drainGuardChanged passes the spec, deletion and adoption; never status alone.
-func drainGuardChanged(before, after *drainGuard) bool {
+// GuardChanged passes the spec, deletion and adoption; never status alone.
+func GuardChanged(before, after *Guard) bool {
 	return before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation ||
 		(before.DeletionTimestamp == nil) != (after.DeletionTimestamp == nil) ||
-		before.Annotations[api.AdoptAnnotation] != after.Annotations[api.AdoptAnnotation]
+		api.IsTrue(before.Annotations[api.AdoptAnnotation]) != api.IsTrue(after.Annotations[api.AdoptAnnotation])
+}
+
+// AsDependent is the guard as RookDependentChanged sees it.
+func (g *Guard) AsDependent() *RookDependent {
+	return trimRookDependent(&metav1.PartialObjectMetadata{ObjectMeta: g.ObjectMeta})
 }

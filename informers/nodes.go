@@ -6,21 +6,21 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/members"
 )
 
 // Node is what the drain controllers read of one.
 type Node struct {
 	metav1.ObjectMeta
-	State  admission.Node
+	State  members.Node
 	Taints []corev1.Taint
 	// Karpenter says that Karpenter made it.
 	Karpenter bool
 }
 
 func trimNode(node *corev1.Node) *Node {
-	n := &Node{ObjectMeta: identity(node), Taints: node.Spec.Taints, State: admission.Node{
+	n := &Node{ObjectMeta: identity(node), Taints: node.Spec.Taints, State: members.Node{
 		Name: node.Name, UID: node.UID, Labels: node.Labels,
 		Cordoned: node.Spec.Unschedulable, Requested: api.IsTrue(node.Annotations[api.DrainAnnotation]),
 	}}
@@ -34,9 +34,9 @@ func trimNode(node *corev1.Node) *Node {
 	return n
 }
 
-// nodeChanged passes a cordon, taints, readiness, the drain annotation and the
+// NodeChanged passes a cordon, taints, readiness, the drain annotation and the
 // given labels; never a heartbeat.
-func nodeChanged(before, after *Node, topologyKeys []string) bool {
+func NodeChanged(before, after *Node, topologyKeys []string) bool {
 	if before == nil || after == nil {
 		return true
 	}
@@ -46,3 +46,6 @@ func nodeChanged(before, after *Node, topologyKeys []string) bool {
 		!slices.EqualFunc(before.Taints, after.Taints, func(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }) ||
 		slices.ContainsFunc(topologyKeys, func(key string) bool { return was.Labels[key] != is.Labels[key] })
 }
+
+// AsPresence is the node as CameOrWent sees it.
+func (n *Node) AsPresence() *Presence { return &Presence{n.ObjectMeta} }

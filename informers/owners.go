@@ -8,21 +8,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/members"
 )
 
-// podOwner is a StatefulSet or a ReplicaSet.
-type podOwner struct {
+// Owner is a StatefulSet or a ReplicaSet.
+type Owner struct {
 	metav1.ObjectMeta
-	state admission.Owner
+	State members.Owner
 }
 
-func trimStatefulSet(set *appsv1.StatefulSet) *podOwner {
-	o := &podOwner{ObjectMeta: identity(set), state: admission.Owner{
-		Kind: admission.StatefulSet, Name: set.Name, Template: set.Spec.Template.Labels, Replicas: int(ptr.Deref(set.Spec.Replicas, 1)),
+func trimStatefulSet(set *appsv1.StatefulSet) *Owner {
+	o := &Owner{ObjectMeta: identity(set), State: members.Owner{
+		Kind: members.StatefulSet, Name: set.Name, Template: set.Spec.Template.Labels, Replicas: int(ptr.Deref(set.Spec.Replicas, 1)),
 	}}
 	if set.Spec.Ordinals != nil {
-		o.state.FirstOrdinal = int(set.Spec.Ordinals.Start)
+		o.State.FirstOrdinal = int(set.Spec.Ordinals.Start)
 	}
 	return o
 }
@@ -30,26 +30,26 @@ func trimStatefulSet(set *appsv1.StatefulSet) *podOwner {
 // trimReplicaSet reads a Deployment's wishes from its ReplicaSet's annotations,
 // which saves watching Deployments. The set's own replicas are 0 in the middle
 // of a Recreate, when the member is still wanted.
-func trimReplicaSet(set *appsv1.ReplicaSet) *podOwner {
-	o := &podOwner{ObjectMeta: identity(set), state: admission.Owner{
-		Kind: admission.ReplicaSet, Name: set.Name, Template: set.Spec.Template.Labels, Replicas: int(ptr.Deref(set.Spec.Replicas, 1)),
+func trimReplicaSet(set *appsv1.ReplicaSet) *Owner {
+	o := &Owner{ObjectMeta: identity(set), State: members.Owner{
+		Kind: members.ReplicaSet, Name: set.Name, Template: set.Spec.Template.Labels, Replicas: int(ptr.Deref(set.Spec.Replicas, 1)),
 	}}
 	if owner := metav1.GetControllerOfNoCopy(set); owner != nil && owner.Kind == "Deployment" {
-		o.state.Deployment = owner.Name
-		o.state.Revision, _ = strconv.ParseInt(set.Annotations["deployment.kubernetes.io/revision"], 10, 64)
+		o.State.Deployment = owner.Name
+		o.State.Revision, _ = strconv.ParseInt(set.Annotations["deployment.kubernetes.io/revision"], 10, 64)
 		if desired, err := strconv.ParseUint(set.Annotations["deployment.kubernetes.io/desired-replicas"], 10, 31); err == nil {
-			o.state.Replicas = int(desired)
+			o.State.Replicas = int(desired)
 		}
 	}
 	return o
 }
 
-// podOwnerChanged passes what says which members should exist; never status.
-func podOwnerChanged(before, after *podOwner) bool {
+// OwnerChanged passes what says which members should exist; never status.
+func OwnerChanged(before, after *Owner) bool {
 	if before == nil || after == nil {
 		return true
 	}
-	was, is := &before.state, &after.state
+	was, is := &before.State, &after.State
 	return was.Replicas != is.Replicas || was.FirstOrdinal != is.FirstOrdinal || was.Deployment != is.Deployment ||
 		was.Revision != is.Revision || !maps.Equal(was.Template, is.Template)
 }

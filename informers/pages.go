@@ -12,27 +12,14 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"bulkhead.dev/bulkhead/internal/kube"
 )
 
-// firstPage is small because objects are large: with its managedFields, a pod's metadata alone can be 10 KiB.
-const firstPage = 50
-
-// inPages holds one page of a list at a time. All pages are of one moment, that of
-// the first. They grow with the list, so that a long one takes few requests.
-func inPages[L metav1.ListInterface](ctx context.Context, scope Scope, list func(context.Context, metav1.ListOptions) (L, error), read func(L)) error {
-	var options metav1.ListOptions
-	scope.narrow(&options)
-	for asked := int64(0); ; asked += options.Limit {
-		options.Limit = max(firstPage, asked/10)
-		page, err := list(ctx, options)
-		if err != nil {
-			return err
-		}
-		read(page)
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return nil
-		}
-	}
+// pageList is the list type of a built-in kind.
+type pageList interface {
+	metav1.ListInterface
+	runtime.Object
 }
 
 // pageClient is the typed client of a kind whose list is L.
@@ -41,16 +28,15 @@ type pageClient[L any] interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// trimPaged is Trim for a kind that grows with the cluster. Where a server does not
+// trimPaged is Trim for a built-in kind. Where a server does not
 // stream its lists, a factory's own informer holds every object whole before it trims the first.
-func trimPaged[In, T any, L interface {
-	metav1.ListInterface
-	runtime.Object
-}](factory informers.SharedInformerFactory, scope Scope, client pageClient[L], trim func(*In) *T) *Cache[T] {
+func trimPaged[In, T any, L pageList](
+	factory informers.SharedInformerFactory, scope Scope, client pageClient[L], trim func(*In) *T,
+) *Cache[T] {
 	source := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 			all := &metainternalversion.List{}
-			return all, inPages(ctx, scope, client.List, func(page L) {
+			return all, kube.InPages(ctx, metav1.ListOptions{LabelSelector: scope.Labels, FieldSelector: scope.Fields}, client.List, func(page L) {
 				all.ResourceVersion = page.GetResourceVersion()
 				_ = meta.EachListItem(page, func(whole runtime.Object) error { // a typed list always has items
 					all.Items = append(all.Items, &trimmed{object: any(trim(any(whole).(*In))).(metav1.Object)})

@@ -59,7 +59,7 @@ func TestReachWaitsForEveryEarlierChange(t *testing.T) {
 	ended, end := context.WithCancel(t.Context())
 	end()
 	for version, want := range map[string]bool{"6": true, "7": true, "10": false, "": false} {
-		if err := nodes.reach(ended, version); (err == nil) != want {
+		if err := nodes.Reach(ended, version); (err == nil) != want {
 			t.Errorf("a cache at 7, asked for %q: %v", version, err)
 		}
 	}
@@ -69,13 +69,13 @@ func TestReachWaitsForEveryEarlierChange(t *testing.T) {
 			server.events.Add(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(version), ResourceVersion: fmt.Sprint(version)}})
 		}
 	}()
-	if err := nodes.reach(t.Context(), "1000"); err != nil || len(nodes.List()) != 993 {
+	if err := nodes.Reach(t.Context(), "1000"); err != nil || len(nodes.List()) != 993 {
 		t.Errorf("it has %d of 993 nodes: %v", len(nodes.List()), err)
 	}
 }
 
 func TestPagedCacheHoldsEveryPage(t *testing.T) {
-	for _, count := range []int{0, firstPage, firstPage + 1, 10000} {
+	for _, count := range []int{0, 50, 51, 10000} {
 		server, nodes := watchPagedNodes(t, count)
 		if from := <-server.watchedFrom; from != "a=b@7" {
 			t.Errorf("the watch is of %s", from)

@@ -95,6 +95,9 @@ func RookClusterChanged(before, after *RookCluster) bool {
 	return before == nil || after == nil || before.UID != after.UID || before.RookTerms != after.RookTerms
 }
 
+// AsPresence is the cluster as FirstOrLastInNamespace sees it.
+func (c *RookCluster) AsPresence() *Presence { return &Presence{c.ObjectMeta} }
+
 // RookService is a CephObjectStore or a CephFilesystem.
 type RookService struct {
 	metav1.ObjectMeta

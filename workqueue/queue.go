@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
@@ -72,7 +71,7 @@ func (q *Queue[K]) next(ctx context.Context) bool {
 		return true
 	case ctx.Err() != nil:
 		return false
-	case apierrors.IsConflict(err):
+	case kube.OnlyConflicts(err):
 		klog.FromContext(ctx).V(2).Info("Lost a race, will look again", "key", key, "err", err)
 	default:
 		klog.FromContext(ctx).Error(kube.Explain(err), "Sync failed, will retry", "key", key)

@@ -59,3 +59,20 @@ func TestRunUsesItsWorkersAndJoinsThem(t *testing.T) {
 		}
 	})
 }
+
+func TestRunAllStopsAllWhenOneFails(t *testing.T) {
+	failure, stopped, worked := errors.New("no permission"), false, false
+	queue := New("test", time.Second, func(context.Context, int) error {
+		worked = true
+		return nil
+	})
+	queue.Add(1)
+	err := RunAll(t.Context(), queue.Runner(1, func(context.Context) error { return failure }), func(ctx context.Context) error {
+		<-ctx.Done()
+		stopped = true
+		return ctx.Err()
+	})
+	if !errors.Is(err, failure) || !stopped || worked {
+		t.Errorf("%v; the other has stopped: %t; the queue was worked: %t", err, stopped, worked)
+	}
+}

@@ -8,16 +8,18 @@ package blockdevice
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/disks"
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/ndm"
 	"bulkhead.dev/bulkhead/internal/tenancy"
@@ -26,27 +28,28 @@ import (
 
 // NDM's Event reasons.
 const (
-	reasonInProgress = "BlockDeviceCleanUpInProgress"
-	reasonCleaned    = "BlockDeviceReleased"
-	reasonUnclaimed  = "BlockDeviceUnclaimed"
-	reasonTrouble    = "BlockDeviceCleanUp"
+	reasonInProgress api.Reason = "BlockDeviceCleanUpInProgress"
+	reasonCleaned    api.Reason = "BlockDeviceReleased"
+	reasonUnclaimed  api.Reason = "BlockDeviceUnclaimed"
+	reasonTrouble    api.Reason = "BlockDeviceCleanUp"
 )
 
 // Controller takes devices from Released to Unclaimed.
 type Controller struct {
 	env       *kube.Env
-	storage   *informers.Storage
+	storage   *tenancy.Storage
 	tenancies *tenancy.Keeper
 	options   JobOptions
 	queue     *workqueue.Queue[cache.ObjectName]
-	tally     tally
+	metrics   *Metrics
 	// creating makes counting a node's Jobs and adding one a single step.
 	creating sync.Mutex
 }
 
 // New returns a controller that has not started.
-func New(env *kube.Env, storage *informers.Storage, tenancies *tenancy.Keeper, options JobOptions) *Controller {
-	c := &Controller{env: env, storage: storage, tenancies: tenancies, options: options}
+func New(env *kube.Env, tenancies *tenancy.Keeper, metrics *Metrics, options JobOptions) *Controller {
+	storage := tenancies.Storage
+	c := &Controller{env: env, storage: storage, metrics: metrics, tenancies: tenancies, options: options}
 	c.queue = workqueue.New("blockdevice", time.Minute, c.sync)
 	storage.Devices.Handle("blockdevice", informers.DeviceChanged, func(d *ndm.Device) {
 		c.enqueue(d.Namespace, d.Name)
@@ -80,11 +83,7 @@ func (c *Controller) enqueueAll(devices []*ndm.Device) {
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	if err := informers.WaitAll(ctx, c.storage, c.env.Settings); err != nil {
-		return err
-	}
-	c.queue.Run(ctx, c.env.Workers)
-	return nil
+	return c.queue.Runner(c.env.Workers, c.storage.Wait, c.env.Settings.Wait)(ctx)
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
@@ -104,7 +103,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		v.gaveUp = c.gaveUp(v.node.Tenancies[string(v.device.UID)])
 	}
 	s := plan(v)
-	c.tally.observe(key, v.device, s)
+	c.metrics.observe(key, v.device, s)
 	if s.after > 0 {
 		c.queue.AddAfter(key, s.after)
 	}
@@ -113,7 +112,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		err = c.take(ctx, v, s)
 	}
 	if err != nil && v.device != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
-		c.env.Events.Event(v.device.Ref(), corev1.EventTypeWarning, reasonTrouble, kube.Explain(err).Error())
+		c.env.Events.Warning(v.device.Ref(), reasonTrouble, kube.Explain(err).Error())
 	}
 	return err
 }
@@ -124,7 +123,7 @@ func (c *Controller) ownerOf(ctx context.Context, d *ndm.Device) (*ndm.Claim, er
 	if d.ClaimState != ndm.Claimed || owner != nil && owner.UID == d.ClaimUID {
 		return owner, nil
 	}
-	return c.storage.LiveClaim(ctx, d.Namespace, d.ClaimName)
+	return ndm.LiveClaim(ctx, c.env.Dynamic, d.Namespace, d.ClaimName)
 }
 
 func (c *Controller) gaveUp(t disks.Tenancy) string {
@@ -176,28 +175,16 @@ func (c *Controller) take(ctx context.Context, v view, s step) error {
 	case free:
 		return c.free(ctx, v, s)
 	default:
-		return c.explain(ctx, d, corev1.EventTypeWarning, reasonTrouble, s.why)
+		return d.Explain(ctx, c.env, event.Warning, reasonTrouble, s.why)
 	}
 }
 
-// keepIf keeps an explanation that still holds. A new one is left for explain, which adds its Event.
+// keepIf keeps an explanation that still holds. A new one is left for Explain, which adds its Event.
 func keepIf(said, current string) string {
 	if said == current {
 		return said
 	}
 	return ""
-}
-
-// explain says what the device waits for, unless it has said so already.
-func (c *Controller) explain(ctx context.Context, d *ndm.Device, eventType, reason, why string) error {
-	if d.Waiting == why {
-		return nil
-	}
-	if err := c.write(ctx, d.Patch().Waiting(why)); err != nil || why == "" {
-		return err
-	}
-	c.env.Events.Event(d.Ref(), eventType, reason, why)
-	return nil
 }
 
 func (c *Controller) fail(ctx context.Context, d *ndm.Device, reason string) error {
@@ -206,9 +193,9 @@ func (c *Controller) fail(ctx context.Context, d *ndm.Device, reason string) err
 	if err := c.write(ctx, d.Patch().Wipe(record).Waiting(why)); err != nil {
 		return err
 	}
-	wipesTotal.WithLabelValues("failed").Inc()
+	c.metrics.failed.Inc()
 	klog.FromContext(ctx).Info("A wipe failed", "device", klog.KObj(d), "attempt", record.Failures, "reason", record.Failure)
-	c.env.Events.Event(d.Ref(), corev1.EventTypeWarning, reasonTrouble, why)
+	c.env.Events.Warning(d.Ref(), reasonTrouble, why)
 	return nil
 }
 
@@ -229,9 +216,9 @@ func (c *Controller) free(ctx context.Context, v view, s step) error {
 	if err := c.write(ctx, d.Patch().Wiped(d)); err != nil {
 		return err
 	}
-	wipesTotal.WithLabelValues("succeeded").Inc()
+	c.metrics.succeeded.Inc()
 	klog.FromContext(ctx).Info("Wiped a device", "device", klog.KObj(d), "job", s.job.Name)
-	c.env.Events.Eventf(d.Ref(), corev1.EventTypeNormal, reasonCleaned, "The Job %s wiped %s", s.job.Name, s.target)
-	c.env.Events.Event(d.Ref(), corev1.EventTypeNormal, reasonUnclaimed, "The device is free for a new claim")
+	c.env.Events.Normal(d.Ref(), reasonCleaned, fmt.Sprintf("The Job %s wiped %s", s.job.Name, s.target))
+	c.env.Events.Normal(d.Ref(), reasonUnclaimed, "The device is free for a new claim")
 	return nil
 }

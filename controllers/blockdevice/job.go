@@ -56,10 +56,14 @@ func newJob(d *ndm.Device, t target, taints []corev1.Taint, options JobOptions) 
 	}}
 	ref := d.Ref()
 	job.Namespace, job.Name = d.Namespace, jobName(d, d.Wipe)
-	job.OwnerReferences = []metav1.OwnerReference{{APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID, Controller: ptr.To(true)}}
+	job.OwnerReferences = []metav1.OwnerReference{{
+		APIVersion: ref.APIVersion, Kind: ref.Kind, Name: ref.Name, UID: ref.UID, Controller: ptr.To(true),
+	}}
 	pod := &job.Spec.Template.Spec
 	for _, taint := range taints {
-		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpEqual, Value: taint.Value, Effect: taint.Effect})
+		pod.Tolerations = append(pod.Tolerations, corev1.Toleration{
+			Key: taint.Key, Operator: corev1.TolerationOpEqual, Value: taint.Value, Effect: taint.Effect,
+		})
 	}
 	return job
 }
@@ -88,7 +92,9 @@ func podSpec(t target, options JobOptions) corev1.PodSpec {
 	}
 	mount := func(name, at string, kind corev1.HostPathType, readOnly bool) {
 		at = path.Clean(at)
-		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: at, Type: &kind}}})
+		pod.Volumes = append(pod.Volumes, corev1.Volume{
+			Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: at, Type: &kind}},
+		})
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: at, ReadOnly: readOnly})
 	}
 	mount("dev", "/dev", corev1.HostPathDirectory, false)

@@ -15,6 +15,7 @@ import (
 
 	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/disks"
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
@@ -38,7 +39,7 @@ func (c *Controller) end(ctx context.Context, v view, keep *informers.WipeJob) e
 			policy = metav1.DeletePropagationBackground
 		}
 		options := metav1.DeleteOptions{PropagationPolicy: &policy, Preconditions: metav1.NewUIDPreconditions(string(job.UID))}
-		if err := c.env.Core.BatchV1().Jobs(job.Namespace).Delete(ctx, job.Name, options); err != nil && !apierrors.IsNotFound(err) {
+		if err := c.env.Core.BatchV1().Jobs(job.Namespace).Delete(ctx, job.Name, options); kube.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("delete the Job %s: %w", job.Name, err)
 		}
 	}
@@ -47,7 +48,7 @@ func (c *Controller) end(ctx context.Context, v view, keep *informers.WipeJob) e
 			continue
 		}
 		options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
-		if err := c.env.Core.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options); err != nil && !apierrors.IsNotFound(err) {
+		if err := c.env.Core.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options); kube.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("delete the pod %s: %w", pod.Name, err)
 		}
 	}
@@ -98,8 +99,9 @@ func (c *Controller) create(ctx context.Context, d *ndm.Device, t target) error 
 		return len(slices.DeleteFunc(jobs, func(job *informers.WipeJob) bool { return job.Finished() || job.Name == name })) >= limit
 	}
 	queued := func() error {
-		why := fmt.Sprintf("Waiting for other wipes on %s, where %d may run at once; the setting BULKHEAD_WIPES_PER_NODE raises that", t.host, limit)
-		return c.explain(ctx, d, corev1.EventTypeNormal, reasonInProgress, why)
+		why := fmt.Sprintf("Waiting for other wipes on %s, where %d may run at once; the setting BULKHEAD_WIPES_PER_NODE raises that",
+			t.host, limit)
+		return d.Explain(ctx, c.env, event.Normal, reasonInProgress, why)
 	}
 	if full(c.storage.JobsOn(t.host)) {
 		return queued()
@@ -138,7 +140,7 @@ func (c *Controller) create(ctx context.Context, d *ndm.Device, t target) error 
 func (c *Controller) start(ctx context.Context, v view, s step) error {
 	d := v.device
 	err := c.confirm(ctx, v, s.target, func(node *disks.Node) error {
-		tenant, err := c.storage.LiveClaim(ctx, d.Namespace, node.Tenancies[string(d.UID)].Claim)
+		tenant, err := ndm.LiveClaim(ctx, c.env.Dynamic, d.Namespace, node.Tenancies[string(d.UID)].Claim)
 		if tenant != nil && tenant.Phase == ndm.Bound && tenant.DeviceName == d.Name && !tenant.Deleting() {
 			return d.Conflict("its claim is still bound")
 		}
@@ -148,11 +150,12 @@ func (c *Controller) start(ctx context.Context, v view, s step) error {
 		return err
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"spec":{"parallelism":1}}`, s.job.ResourceVersion)
-	if _, err := c.env.Core.BatchV1().Jobs(d.Namespace).Patch(ctx, s.job.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+	_, err = c.env.Core.BatchV1().Jobs(d.Namespace).Patch(ctx, s.job.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
 		return fmt.Errorf("start the Job %s: %w", s.job.Name, err)
 	}
 	klog.FromContext(ctx).Info("Started a wipe", "device", klog.KObj(d), "job", s.job.Name, "target", s.target.String())
-	c.env.Events.Eventf(d.Ref(), corev1.EventTypeNormal, reasonInProgress, "The Job %s is wiping %s", s.job.Name, s.target)
+	c.env.Events.Normal(d.Ref(), reasonInProgress, fmt.Sprintf("The Job %s is wiping %s", s.job.Name, s.target))
 	return nil
 }
 
@@ -169,13 +172,14 @@ func (c *Controller) watchStart(ctx context.Context, v view, job *informers.Wipe
 		if pod := podOf(job, v.wipes); pod != nil {
 			about = pod.UID
 		}
-		events, err := c.env.Core.CoreV1().Events(d.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(about)})
+		events, err := c.env.Core.CoreV1().Events(d.Namespace).List(ctx,
+			metav1.ListOptions{FieldSelector: "type=Warning,involvedObject.uid=" + string(about)})
 		if err != nil {
 			return fmt.Errorf("read the Events of the Job %s: %w", job.Name, err)
 		}
-		for _, event := range slices.Backward(events.Items) {
-			if slices.Contains(startFailures, event.Reason) {
-				return c.fail(ctx, d, "its pod cannot start: "+event.Message)
+		for _, e := range slices.Backward(events.Items) {
+			if slices.Contains(startFailures, e.Reason) {
+				return c.fail(ctx, d, "its pod cannot start: "+e.Message)
 			}
 		}
 	}
@@ -183,5 +187,5 @@ func (c *Controller) watchStart(ctx context.Context, v view, job *informers.Wipe
 		return c.fail(ctx, d, fmt.Sprintf("its pod did not start in %s", startLimit))
 	}
 	c.queue.AddAfter(cache.MetaObjectToName(d), min(max(age, startGrace), time.Minute))
-	return c.explain(ctx, d, "", "", "")
+	return d.Explain(ctx, c.env, "", "", "")
 }

@@ -10,47 +10,46 @@ import (
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
 
-var (
-	wipesTotal = promauto.NewCounterVec(prometheus.CounterOpts{
-		Name: "bulkhead_wipes_total",
-		Help: "Attempts to wipe a device, by result: succeeded or failed.",
+// Metrics counts wipes. Its series are there also while the controller is off.
+type Metrics struct {
+	succeeded, failed prometheus.Counter
+	// These hold the devices of which their last sync found that to be true.
+	running, failing sync.Map
+}
+
+// NewMetrics registers them, unless with is nil.
+func NewMetrics(with prometheus.Registerer) *Metrics {
+	attempts := promauto.With(with).NewCounterVec(prometheus.CounterOpts{
+		Name: "bulkhead_wipes_total", Help: "Attempts to wipe a device, by result: succeeded or failed.",
 	}, []string{"result"})
-	wipesRunning = promauto.NewGauge(prometheus.GaugeOpts{
-		Name: "bulkhead_wipes_running",
-		Help: "Wipe Jobs that have been started and have not finished.",
-	})
-	wipesFailing = promauto.NewGauge(prometheus.GaugeOpts{
-		Name: "bulkhead_wipes_failing",
-		Help: "Released devices whose wipe has failed, or cannot begin.",
-	})
-)
-
-func init() {
-	// A series that first appears at 1 shows no increase.
-	wipesTotal.WithLabelValues("succeeded")
-	wipesTotal.WithLabelValues("failed")
+	m := &Metrics{succeeded: attempts.WithLabelValues("succeeded"), failed: attempts.WithLabelValues("failed")}
+	promauto.With(with).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "bulkhead_wipes_running", Help: "Wipe Jobs that have been started and have not finished.",
+	}, counter(&m.running))
+	promauto.With(with).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "bulkhead_wipes_failing", Help: "Released devices whose wipe has failed, or cannot begin.",
+	}, counter(&m.failing))
+	return m
 }
 
-// tally keeps the gauges, from what each device's last sync saw.
-type tally struct {
-	mu               sync.Mutex
-	running, failing map[cache.ObjectName]bool
+func counter(devices *sync.Map) func() float64 {
+	return func() (count float64) {
+		for range devices.Range {
+			count++
+		}
+		return count
+	}
 }
 
-func (t *tally) observe(key cache.ObjectName, d *ndm.Device, s step) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.running == nil {
-		t.running, t.failing = map[cache.ObjectName]bool{}, map[cache.ObjectName]bool{}
+func (m *Metrics) observe(key cache.ObjectName, d *ndm.Device, s step) {
+	mark(&m.running, key, s.job != nil && !s.job.Parked && !s.job.Finished())
+	mark(&m.failing, key, s.action != ignore && d.ClaimState == ndm.Released && (s.record == nil || s.record.Failures > 0))
+}
+
+func mark(devices *sync.Map, key cache.ObjectName, holds bool) {
+	if holds {
+		devices.Store(key, true)
+	} else {
+		devices.Delete(key)
 	}
-	delete(t.running, key)
-	delete(t.failing, key)
-	if s.job != nil && !s.job.Parked && !s.job.Finished() {
-		t.running[key] = true
-	}
-	if s.action != ignore && d.ClaimState == ndm.Released && (s.record == nil || s.record.Failures > 0) {
-		t.failing[key] = true
-	}
-	wipesRunning.Set(float64(len(t.running)))
-	wipesFailing.Set(float64(len(t.failing)))
 }

@@ -89,13 +89,16 @@ func plan(v view) step {
 			"Its data is kept: correct spec.claimRef, or set status.claimState to Released to have it wiped", d.ClaimName, d.ClaimUID)}
 	case d.ClaimState == ndm.Claimed && v.owner.Phase == ndm.Bound && v.owner.DeviceName != d.Name:
 		return step{why: fmt.Sprintf("The device is Claimed, but its claim %s is bound to %q. "+
-			"Its data is kept until that claim is deleted; if nothing uses it, set status.claimState to Released to have it wiped", d.ClaimName, v.owner.DeviceName)}
+			"Its data is kept until that claim is deleted; "+
+			"if nothing uses it, set status.claimState to Released to have it wiped", d.ClaimName, v.owner.DeviceName)}
 	case d.ClaimState == ndm.Claimed:
 		return step{}
 	case d.ClaimState != ndm.Unclaimed:
 		return step{why: "No claim can take the device until its status.claimState is Unclaimed"}
 	case d.ClaimName != "" || d.ClaimUID != "":
-		return step{why: "The device is Unclaimed but still has a spec.claimRef: remove that, or set status.claimState to Released to have it wiped"}
+		return step{
+			why: "The device is Unclaimed but still has a spec.claimRef: remove that, or set status.claimState to Released to have it wiped",
+		}
 	case slices.Contains(d.Finalizers, ndm.DeviceFinalizer):
 		return step{action: unprotect}
 	case v.gaveUp != "":
@@ -111,7 +114,8 @@ func plan(v view) step {
 func planRelease(v view) step {
 	d := v.device
 	if i := slices.IndexFunc(v.bound, func(c *ndm.Claim) bool { return !c.Deleting() }); i >= 0 {
-		return blocked(v, fmt.Sprintf("the claim %s is still bound to it; delete the claim, or set status.claimState back to Claimed", v.bound[i].Name))
+		return blocked(v, fmt.Sprintf("the claim %s is still bound to it; delete the claim, or set status.claimState back to Claimed",
+			v.bound[i].Name))
 	}
 	if d.State != ndm.Active && (d.State != ndm.Unknown || d.Wipe == nil) {
 		return blocked(v, notActive(d))
@@ -235,7 +239,8 @@ func podOf(job *informers.WipeJob, wipes informers.Wipes) (found *informers.Wipe
 }
 
 func waitingToEnd(wipes informers.Wipes) string {
-	return fmt.Sprintf("Waiting for the %s to end, since it may still write to the device; if its node is gone for good, delete the Node", wipes.Busy())
+	return fmt.Sprintf("Waiting for the %s to end, since it may still write to the device; if its node is gone for good, delete the Node",
+		wipes.Busy())
 }
 
 // failed counts a failure, and sets the time of the next attempt.
@@ -250,5 +255,6 @@ func failed(record ndm.Wipe, reason string, now time.Time) *ndm.Wipe {
 }
 
 func retrying(record *ndm.Wipe) string {
-	return fmt.Sprintf("Attempt %d to wipe the device failed, and the next is at %s: %s", record.Failures, record.RetryAt.Format(time.RFC3339), record.Failure)
+	return fmt.Sprintf("Attempt %d to wipe the device failed, and the next is at %s: %s",
+		record.Failures, record.RetryAt.Format(time.RFC3339), record.Failure)
 }

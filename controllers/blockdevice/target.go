@@ -32,7 +32,8 @@ func targetOf(d *ndm.Device, node *disks.Node, defaultMode string) (target, erro
 		return target{}, err
 	}
 	t := target{host: d.Host(), slots: proof.Slots, Request: wipe.Request{
-		Device: proof.Names[0], Links: proof.Names[1:], Kind: wipe.Block, Size: d.Size, Serial: strings.TrimSpace(d.Serial), MountPoint: d.MountPoint,
+		Device: proof.Names[0], Links: proof.Names[1:], Kind: wipe.Block,
+		Size: d.Size, Serial: strings.TrimSpace(d.Serial), MountPoint: d.MountPoint,
 	}}
 	if d.Type == ndm.Sparse {
 		t.Kind = wipe.File
@@ -55,7 +56,8 @@ func modeOf(d *ndm.Device, defaultMode string) (wipe.Mode, error) {
 		return "", fmt.Errorf("the annotation %s has an %w", ndm.ModeAnnotation, err)
 	}
 	if d.MountPoint != "" && mode != wipe.Signatures {
-		return "", fmt.Errorf("mode %s would destroy the file system that spec.filesystem.mountPoint asks to keep; remove that field or the annotation %s", mode, ndm.ModeAnnotation)
+		return "", fmt.Errorf("mode %s would destroy the file system that spec.filesystem.mountPoint asks to keep; "+
+			"remove that field or the annotation %s", mode, ndm.ModeAnnotation)
 	}
 	return mode, nil
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,6 +17,8 @@ import (
 	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/planner"
+	"bulkhead.dev/bulkhead/internal/snapshot"
 	"bulkhead.dev/bulkhead/workqueue"
 )
 
@@ -29,18 +30,21 @@ const (
 
 // Controller works on node names.
 type Controller struct {
-	env    *kube.Env
-	caches *informers.Drains
-	queue  *workqueue.Queue[string]
+	env      *kube.Env
+	source   *snapshot.Source
+	nodes    *informers.Cache[informers.Node]
+	canaries *informers.Cache[informers.Canary]
+	queue    *workqueue.Queue[string]
 }
 
-// New returns a controller that reads caches, which the caller runs.
-func New(env *kube.Env, caches *informers.Drains) *Controller {
-	c := &Controller{env: env, caches: caches}
+// New returns a controller that reads watches and source, which the caller runs.
+func New(env *kube.Env, watches *informers.Watches, source *snapshot.Source) *Controller {
+	c := &Controller{env: env, source: source, nodes: watches.Nodes(), canaries: watches.Canaries(env.Namespace)}
 	c.queue = workqueue.New("canary", time.Minute, c.sync)
-	caches.NodeChanged = c.queue.Add
+	source.NodeChanged = c.queue.Add
+	c.canaries.Handle("canary", informers.CanaryChanged, func(canary *informers.Canary) { c.queue.Add(canary.Node) })
 	env.Settings.Subscribe(func() {
-		for _, node := range caches.Nodes() {
+		for _, node := range c.nodes.List() {
 			c.queue.Add(node.Name)
 		}
 	})
@@ -49,26 +53,22 @@ func New(env *kube.Env, caches *informers.Drains) *Controller {
 
 // Run keeps the canaries until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	if err := informers.WaitAll(ctx, c.env.Settings, c.caches); err != nil {
-		return err
-	}
-	c.queue.Run(ctx, c.env.Workers)
-	return nil
+	return c.queue.Runner(c.env.Workers, c.env.Settings.Wait, c.canaries.Wait, c.source.Wait, c.source.WaitForGuards)(ctx)
 }
 
 func (c *Controller) sync(ctx context.Context, name string) error {
-	node, values := c.caches.Node(name), c.env.Settings.Get()
+	node, values := c.nodes.Get("", name), c.env.Settings.Get()
 	// A deleted node's canary is the garbage collector's. Under maintenance, any
 	// change could be taken for a drain, or hide one.
-	if node == nil || node.State.Cordoned || slices.ContainsFunc(node.State.TaintKeys, func(key string) bool { return slices.Contains(values.DrainTaints, key) }) {
+	if node == nil || planner.SignalOn(&node.State, values.DrainTaints).Repels {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	cached := c.caches.Canary(nameFor(name))
+	cached := c.canaries.Get(c.env.Namespace, nameFor(name))
 	// Karpenter would count a canary as work that cannot move, and keep the node for ever.
 	allowed := values.Canaries && !node.Karpenter
-	ofMembers, hasMembers := c.caches.MembersOn(name)
+	ofMembers, hasMembers := c.source.MembersOn(name)
 
 	switch {
 	case allowed && hasMembers:
@@ -80,7 +80,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 			return fmt.Errorf("write the canary of node %s: %w", name, err)
 		}
 	case cached == nil:
-	case allowed && c.caches.MayHaveMembers(name):
+	case allowed && c.source.MayHaveMembers(name):
 		c.queue.AddAfter(name, lookAgain)
 	default:
 		return c.remove(ctx, cached)

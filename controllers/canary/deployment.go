@@ -45,7 +45,8 @@ func digestOf(spec *appsv1.DeploymentSpec) string {
 func tolerationsFor(taints []corev1.Taint, ofMembers []corev1.Toleration, drainTaints []string) (tolerations []corev1.Toleration) {
 	for _, taint := range taints {
 		// Kubernetes' own taints, the cordon's among them, come and go with the node's state.
-		if slices.Contains(drainTaints, taint.Key) || strings.HasPrefix(taint.Key, "node.kubernetes.io/") || taint.Effect == corev1.TaintEffectPreferNoSchedule {
+		if slices.Contains(drainTaints, taint.Key) || strings.HasPrefix(taint.Key, "node.kubernetes.io/") ||
+			taint.Effect == corev1.TaintEffectPreferNoSchedule {
 			continue
 		}
 		if slices.ContainsFunc(ofMembers, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &taint, true) }) {

@@ -14,9 +14,6 @@ import (
 	"bulkhead.dev/bulkhead/internal/ceph"
 )
 
-// maxRegex is the DrainGuard's limit on pgHealthyRegex.
-const maxRegex = 1024
-
 // blueprint is what a cluster's guards are made from.
 type blueprint struct {
 	cluster *informers.RookCluster
@@ -86,9 +83,11 @@ func (b *blueprint) osds(spec *api.Spec) {
 	spec.FailureDomain = b.osdDomain(spec.FailureDomain)
 
 	check := &api.Ceph{Daemon: api.CephOSD, PGHealthyRegex: b.cluster.PGHealthyRegex, MaintenanceTimeoutMinutes: maintenanceMinutes(b.cluster)}
-	if len(check.PGHealthyRegex) > maxRegex {
+	if len(check.PGHealthyRegex) > api.MaxText {
 		check.PGHealthyRegex = ""
-		b.warnings = append(b.warnings, warning{"InvalidSpec", fmt.Sprintf("pgHealthyRegex is longer than %d bytes. Until it is shortened, Bulkhead uses its default", maxRegex)})
+		b.warnings = append(b.warnings, warning{
+			reasonInvalidSpec, fmt.Sprintf("pgHealthyRegex is longer than %d bytes. Until it is shortened, Bulkhead uses its default", api.MaxText),
+		})
 	}
 	if spec.Health != nil && spec.Health.Ceph != nil {
 		check.OverrideUntil = spec.Health.Ceph.OverrideUntil
@@ -126,7 +125,9 @@ func (b *blueprint) posture(annotation, typed string, now, usual api.Posture) ap
 	if now == "" {
 		now = usual
 	}
-	b.warnings = append(b.warnings, warning{"InvalidAnnotation", fmt.Sprintf("The annotation %s must be Open or Closed, not %.40q. The guard stays %s", annotation, typed, now)})
+	b.warnings = append(b.warnings, warning{
+		reasonInvalidAnnotation, fmt.Sprintf("The annotation %s must be Open or Closed, not %.40q. The guard stays %s", annotation, typed, now),
+	})
 	return now
 }
 
@@ -141,6 +142,6 @@ func maintenanceMinutes(c *informers.RookCluster) int32 {
 // controlledBy does not block the owner's deletion, which would need a right to its finalizers.
 func controlledBy(kind string, owner *metav1.ObjectMeta) []metav1.OwnerReference {
 	return []metav1.OwnerReference{{
-		APIVersion: ceph.Clusters.GroupVersion().String(), Kind: kind, Name: owner.Name, UID: owner.UID, Controller: ptr.To(true),
+		APIVersion: api.CephClusters.GroupVersion().String(), Kind: kind, Name: owner.Name, UID: owner.UID, Controller: ptr.To(true),
 	}}
 }

@@ -31,7 +31,7 @@ type view struct {
 
 // plan is what a namespace needs.
 type plan struct {
-	stance stance
+	mode mode
 	// writes stop at the first that fails: a later one may rely on it.
 	writes   []write
 	warnings []warning
@@ -64,12 +64,14 @@ func (p *plan) add(v verb, object metav1.Object) { p.writes = append(p.writes, w
 
 func decide(v *view) *plan {
 	p := &plan{}
-	p.stance, p.warnings = chooseStance(v.clusters, v.budgets)
-	switch p.stance {
+	p.mode, p.warnings = chooseMode(v.clusters, v.budgets)
+	switch p.mode {
 	case manage, takeOver:
 		p.keepGuards(v)
-		for _, s := range slices.SortedFunc(maps.Keys(v.services), func(a, b *service) int { return strings.Compare(a.prefix, b.prefix) }) {
-			p.keepServiceBudgets(v, s)
+		for _, s := range services {
+			if _, known := v.services[s]; known {
+				p.keepServiceBudgets(v, s)
+			}
 		}
 	case handBack:
 		p.handBack(v)
@@ -105,7 +107,7 @@ func (v *view) ourGuards() (guards []*api.DrainGuard) {
 }
 
 func (p *plan) keepGuards(v *view) {
-	b := &blueprint{cluster: v.clusters[0], layout: v.layout, adopt: p.stance == takeOver}
+	b := &blueprint{cluster: v.clusters[0], layout: v.layout, adopt: p.mode == takeOver}
 	for _, name := range guardNames {
 		now := v.guards[name]
 		if now != nil && now.DeletionTimestamp != nil {
@@ -119,13 +121,15 @@ func (p *plan) keepGuards(v *view) {
 			continue
 		}
 		if now != nil && !ownedBy(now, clusterKind) {
-			p.warnings = append(p.warnings, warning{"GuardExists", fmt.Sprintf("DrainGuard %s was not made for this cluster, and is left as it is. Delete it to have Bulkhead make its own", name)})
+			p.warnings = append(p.warnings, warning{reasonGuardExists, fmt.Sprintf(
+				"DrainGuard %s was not made for this cluster, and is left as it is. Delete it to have Bulkhead make its own", name)})
 			continue
 		}
 		if name == osdGuard {
 			p.replaceBlockers(v)
 		}
-		if g := b.guard(name, now); now == nil || !equality.Semantic.DeepEqual(g.Spec, now.Spec) || !equality.Semantic.DeepEqual(g.ObjectMeta, now.ObjectMeta) {
+		g := b.guard(name, now)
+		if now == nil || !equality.Semantic.DeepEqual(g.Spec, now.Spec) || !equality.Semantic.DeepEqual(g.ObjectMeta, now.ObjectMeta) {
 			p.add(put, g)
 		}
 	}
@@ -149,11 +153,14 @@ func (p *plan) keepServiceBudgets(v *view, s *service) {
 	wanted, exists := map[string]bool{}, map[string]bool{}
 	for _, o := range v.services[s] {
 		name := s.prefix + o.Name
-		if exists[name] = true; o.MinAvailable < 1 {
+		exists[name] = true
+		if o.MinAvailable < 1 {
 			continue
 		}
 		if len(validation.IsValidLabelValue(o.Name)) > 0 {
-			p.warnings = append(p.warnings, warning{"InvalidSpec", fmt.Sprintf("%s %s gets no budget: its name does not fit in a label", s.kind, o.Name)})
+			p.warnings = append(p.warnings, warning{
+				reasonInvalidSpec, fmt.Sprintf("%s %s gets no budget: its name does not fit in a label", s.kind, o.Name),
+			})
 			continue
 		}
 		wanted[name] = true

@@ -18,7 +18,7 @@ type terms = informers.RookTerms
 
 var (
 	annotated = terms{Manage: "true", Operated: true, Mons: 3}
-	stores    = &service{kind: "CephObjectStore", prefix: rgwPrefix, podLabel: "rgw"}
+	stores    = services[1]
 
 	writeGuards = []string{"write guard " + monGuard, "write guard " + osdGuard, "write guard " + mgrGuard}
 )
@@ -59,7 +59,7 @@ func (v *view) settle(t *testing.T) (steps []string) {
 		}
 	}
 	for _, w := range p.warnings {
-		steps = append(steps, w.reason)
+		steps = append(steps, string(w.reason))
 	}
 	if again := decide(v).writes; len(again) > 0 {
 		t.Errorf("a second sync would %s", again)
@@ -203,7 +203,7 @@ func TestPostures(t *testing.T) {
 }
 
 func TestValuesPastALimitStillGiveAGuard(t *testing.T) {
-	v := newView(terms{Manage: "true", MaintenanceMinutes: 1 << 40, PGHealthyRegex: strings.Repeat("x", maxRegex+1)})
+	v := newView(terms{Manage: "true", MaintenanceMinutes: 1 << 40, PGHealthyRegex: strings.Repeat("x", api.MaxText+1)})
 	v.setStore(strings.Repeat("s", 64), 1)
 	v.expect(t, writeGuards[0], writeGuards[1], writeGuards[2], "InvalidSpec", "InvalidSpec")
 	if check := v.guards[osdGuard].Spec.Health.Ceph; check.PGHealthyRegex != "" || check.MaintenanceTimeoutMinutes <= 0 {

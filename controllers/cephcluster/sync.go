@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/klog/v2"
 
@@ -24,19 +23,20 @@ func (c *Controller) sync(ctx context.Context, namespace string) error {
 		return err
 	}
 	p := decide(v)
-	tends := p.stance == manage || p.stance == takeOver
-	if !tends {
-		c.tended.drop(namespace)
+	manages := p.mode == manage || p.mode == takeOver
+	if !manages {
+		c.managed.drop(namespace)
 	}
 	// One budget that cannot be written must not keep the guards from following Ceph.
-	if err = c.carryOut(ctx, p); tends {
-		c.tended.keep(v.clusters[0])
+	err = c.carryOut(ctx, p)
+	if manages {
+		c.managed.keep(v.clusters[0])
 	}
-	c.visits.Add(namespace)
+	c.cephWork.Add(namespace)
 	if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-		p.warnings = append(p.warnings, warning{"WriteFailed", "Bulkhead cannot " + kube.Explain(err).Error()})
+		p.warnings = append(p.warnings, warning{api.ReasonWriteFailed, "Bulkhead cannot " + kube.Explain(err).Error()})
 	}
-	return errors.Join(err, c.told.tell(ctx, c.env, namespace, v.clusters, p.warnings))
+	return errors.Join(err, c.warn(ctx, namespace, v.clusters, p.warnings))
 }
 
 // gather reads guards and budgets live: syncs are rare, and a handover must not act on what was.
@@ -45,16 +45,16 @@ func (c *Controller) gather(ctx context.Context, namespace string) (_ *view, err
 	if v.guards, err = listAs[api.DrainGuard](ctx, c.guardsIn(namespace)); err != nil {
 		return nil, fmt.Errorf("list guards: %w", err)
 	}
-	if v.budgets, err = listAs[pdb](ctx, c.budgetsIn(namespace)); err != nil {
+	if v.budgets, err = listAs[pdb](ctx, c.env.Dynamic.Resource(c.budgets.Resource).Namespace(namespace)); err != nil {
 		return nil, fmt.Errorf("list budgets: %w", err)
 	}
-	for _, s := range c.services {
-		if in := s.in.Load(); in != nil {
-			v.services[s] = (*in)(namespace)
+	for s, cache := range c.services {
+		if cache.Filled() {
+			v.services[s] = slices.DeleteFunc(cache.List(), func(o *informers.RookService) bool { return o.Namespace != namespace })
 		}
 	}
 	if len(v.clusters) == 1 {
-		v.layout = c.tended.layout(v.clusters[0])
+		v.layout = c.managed.layout(v.clusters[0])
 	}
 	return v, nil
 }
@@ -70,50 +70,29 @@ func (c *Controller) carryOut(ctx context.Context, p *plan) error {
 }
 
 func (c *Controller) write(ctx context.Context, w write) error {
-	namespace := w.object.GetNamespace()
-	client := c.guardsIn(namespace)
+	client := c.env.Dynamic.Resource(api.DrainGuards)
 	b, isBudget := w.object.(*pdb)
 	if isBudget {
-		client = c.budgetsIn(namespace)
+		client = c.env.Dynamic.Resource(c.budgets.Resource)
 	}
 	switch {
 	case w.verb == put && isBudget:
 		_, err := c.budgets.Put(ctx, b)
 		return err
 	case w.verb == put:
-		return putGuard(ctx, client, w.object)
+		_, err := kube.Put(ctx, client, w.object)
+		return err
 	}
 	policy := metav1.DeletePropagationBackground
 	if w.verb == orphan {
 		policy = metav1.DeletePropagationOrphan
 	}
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(w.object.GetUID())), PropagationPolicy: &policy}
-	if err := client.Delete(ctx, w.object.GetName(), options); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
-}
-
-// putGuard creates a guard, or updates it at the resourceVersion at which it was read.
-func putGuard(ctx context.Context, client dynamic.ResourceInterface, guard metav1.Object) error {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(guard)
-	if err != nil {
-		return err
-	}
-	if whole := (&unstructured.Unstructured{Object: content}); guard.GetResourceVersion() == "" {
-		_, err = client.Create(ctx, whole, metav1.CreateOptions{})
-	} else {
-		_, err = client.Update(ctx, whole, metav1.UpdateOptions{})
-	}
-	return err
+	return kube.IgnoreNotFound(client.Namespace(w.object.GetNamespace()).Delete(ctx, w.object.GetName(), options))
 }
 
 func (c *Controller) guardsIn(namespace string) dynamic.ResourceInterface {
 	return c.env.Dynamic.Resource(api.DrainGuards).Namespace(namespace)
-}
-
-func (c *Controller) budgetsIn(namespace string) dynamic.ResourceInterface {
-	return c.env.Dynamic.Resource(c.budgets.Resource).Namespace(namespace)
 }
 
 // listAs reads live, and returns by name the objects that have one of Rook's names.

@@ -9,64 +9,67 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"bulkhead.dev/bulkhead/informers"
-	"bulkhead.dev/bulkhead/internal/ceph"
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
-// warnings tells each warning once. A CephCluster's status is Rook's, so the Event
-// is its own record: it has a fixed name, by which a restarted controller finds it.
-type warnings struct {
-	mu sync.Mutex
-	// standing holds, by namespace, the names of the Events that still apply.
-	standing map[string]sets.Set[string]
+// The reasons of a CephCluster's Events, beside api.ReasonWriteFailed.
+const (
+	reasonDuplicateCluster   api.Reason = "DuplicateCluster"
+	reasonGuardExists        api.Reason = "GuardExists"
+	reasonInvalidAnnotation  api.Reason = "InvalidAnnotation"
+	reasonInvalidSpec        api.Reason = "InvalidSpec"
+	reasonRookManagesBudgets api.Reason = "RookManagesBudgets"
+)
+
+// warning is an Event for a CephCluster.
+type warning struct {
+	reason  api.Reason
+	message string
 }
 
-func (w *warnings) tell(ctx context.Context, env *kube.Env, namespace string, clusters []*informers.RookCluster, all []warning) error {
-	w.mu.Lock()
-	told := w.standing[namespace]
-	w.mu.Unlock()
+// toldWarnings holds, by namespace, the keys of the Events that still apply.
+type toldWarnings struct{ keys sync.Map }
 
-	events, standing := env.Core.CoreV1().Events(namespace), sets.New[string]()
+// warn gives each of the clusters the warnings that are new. A CephCluster's status is Rook's, so what
+// outlasts a restart is the Event itself: its key is its name, by which the next controller finds it.
+func (c *Controller) warn(ctx context.Context, namespace string, clusters []*informers.RookCluster, warnings []warning) error {
+	var current []event.Event
 	for _, cluster := range clusters {
-		for _, one := range all {
-			event := one.event(cluster)
-			if standing.Insert(event.Name); told.Has(event.Name) {
-				continue
-			}
-			_, err := events.Get(ctx, event.Name, metav1.GetOptions{})
-			if apierrors.IsNotFound(err) {
-				_, err = events.Create(ctx, event, metav1.CreateOptions{})
-			}
-			if err != nil {
-				return fmt.Errorf("warn of %s: %w", one.reason, err)
-			}
+		for _, w := range warnings {
+			current = append(current, w.about(cluster))
 		}
 	}
-
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.standing == nil {
-		w.standing = map[string]sets.Set[string]{}
+	told, _ := c.told.keys.LoadOrStore(namespace, []string{})
+	events, now := c.env.Core.CoreV1().Events(namespace), metav1.Now()
+	for _, e := range event.Untold(told.([]string), current...) {
+		_, err := events.Get(ctx, e.Key, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			_, err = events.Create(ctx, &corev1.Event{
+				ObjectMeta: metav1.ObjectMeta{Name: e.Key}, InvolvedObject: *e.About,
+				Type: string(e.Type), Reason: string(e.Reason), Message: e.Message,
+				Source: corev1.EventSource{Component: kube.Name}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+			}, metav1.CreateOptions{})
+		}
+		if err != nil {
+			return fmt.Errorf("warn of %s: %w", e.Reason, err)
+		}
 	}
-	if w.standing[namespace] = standing; len(standing) == 0 {
-		delete(w.standing, namespace)
-	}
+	c.told.keys.Store(namespace, event.Keys(current))
 	return nil
 }
 
-func (w warning) event(cluster *informers.RookCluster) *corev1.Event {
+func (w warning) about(cluster *informers.RookCluster) event.Event {
 	sum := fnv.New64a()
 	_, _ = fmt.Fprint(sum, cluster.UID, w.reason, w.message) // a hash cannot fail
-	now := metav1.Now()
-	return &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", kube.Name, sum.Sum64())},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: ceph.Clusters.GroupVersion().String(), Kind: clusterKind, Namespace: cluster.Namespace, Name: cluster.Name, UID: cluster.UID,
+	return event.Event{
+		About: &corev1.ObjectReference{
+			APIVersion: api.CephClusters.GroupVersion().String(), Kind: clusterKind,
+			Namespace: cluster.Namespace, Name: cluster.Name, UID: cluster.UID,
 		},
-		Type: corev1.EventTypeWarning, Reason: w.reason, Message: w.message,
-		Source: corev1.EventSource{Component: kube.Name}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+		Type: event.Warning, Reason: w.reason, Message: w.message, Key: fmt.Sprintf("%s.%x", kube.Name, sum.Sum64()),
 	}
 }

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/internal/disks"
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
 
@@ -27,7 +27,7 @@ type pick struct {
 }
 
 func (c *Controller) bind(ctx context.Context, claim *ndm.Claim) error {
-	held, begun, err := c.holdings(ctx, claim)
+	held, begun, err := c.heldDevices(ctx, claim)
 	if err != nil {
 		return err
 	}
@@ -47,9 +47,9 @@ func (c *Controller) bind(ctx context.Context, claim *ndm.Claim) error {
 	return c.finish(ctx, claim, device)
 }
 
-// holdings returns the devices that a claim holds, and the one that it was
+// heldDevices returns the devices that a claim holds, and the one that it was
 // binding or is bound to, as the server has them. NDM can leave a claim several.
-func (c *Controller) holdings(ctx context.Context, claim *ndm.Claim) (held []*ndm.Device, named *ndm.Device, err error) {
+func (c *Controller) heldDevices(ctx context.Context, claim *ndm.Claim) (held []*ndm.Device, named *ndm.Device, err error) {
 	name := claim.Binding
 	if claim.Phase == ndm.Bound {
 		name = claim.DeviceName
@@ -62,7 +62,7 @@ func (c *Controller) holdings(ctx context.Context, claim *ndm.Claim) (held []*nd
 	}
 	slices.Sort(others)
 	for _, each := range append([]string{name}, others...) {
-		d, err := c.storage.LiveDevice(ctx, claim.Namespace, each)
+		d, err := ndm.LiveDevice(ctx, c.env.Dynamic, claim.Namespace, each)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -94,10 +94,13 @@ func (c *Controller) pick(claim *ndm.Claim, begun *ndm.Device) (*ndm.Device, *re
 	rules, refused := rulesFor(claim, nodeOf,
 		rule{"still named by a Bound claim", func(d *ndm.Device) bool { return len(c.storage.BoundTo(d.Namespace, d.Name)) == 0 }},
 		rule{"waiting for a cleanup Job to end", func(d *ndm.Device) bool { return c.storage.Wiping(d.Namespace, d.Name) == "" }},
-		rule{"on a disk that may hold another tenant's data (see its annotation bulkhead.dev/waiting)", func(d *ndm.Device) bool { return nodeOf(d).Occupied(d) == "" }},
+		rule{"on a disk that may hold another tenant's data (see its annotation bulkhead.dev/waiting)", func(d *ndm.Device) bool {
+			return nodeOf(d).Occupied(d) == ""
+		}},
 		rule{"being given to another claim", func(d *ndm.Device) bool {
 			_, picked := c.picks[d.UID]
-			if picked = picked && d != begun; picked {
+			picked = picked && d != begun
+			if picked {
 				// If that binding fails, no change of the device tells this claim.
 				c.queue.AddAfter(cache.MetaObjectToName(claim), explainEvery)
 			}
@@ -140,8 +143,8 @@ func (c *Controller) take(ctx context.Context, claim *ndm.Claim, d *ndm.Device) 
 	if _, err := d.Patch().ClaimedBy(claim).Apply(ctx, c.env.Dynamic); err != nil {
 		return nil, err
 	}
-	c.env.Events.Eventf(d.Ref(), corev1.EventTypeNormal, reasonClaimed, "Claimed by %s", claim.Name)
-	c.env.Events.Eventf(claim.Ref(), corev1.EventTypeNormal, reasonClaimed, "Claimed the device %s", d.Name)
+	c.env.Events.Normal(d.Ref(), reasonClaimed, fmt.Sprintf("Claimed by %s", claim.Name))
+	c.env.Events.Normal(claim.Ref(), reasonClaimed, fmt.Sprintf("Claimed the device %s", d.Name))
 	return claim, nil
 }
 
@@ -157,7 +160,8 @@ func (c *Controller) resume(ctx context.Context, claim *ndm.Claim, d *ndm.Device
 	}
 	if inUse != "" {
 		c.queue.AddAfter(cache.MetaObjectToName(claim), explainEvery)
-		return c.explain(ctx, claim, corev1.EventTypeWarning, reasonSelectionFailed, fmt.Sprintf("The claim has taken the device %s, but %s", d.Name, inUse))
+		return claim.Explain(ctx, c.env, event.Warning, reasonSelectionFailed, fmt.Sprintf("The claim has taken the device %s, but %s",
+			d.Name, inUse))
 	}
 	return c.finish(ctx, claim, d)
 }
@@ -167,7 +171,7 @@ func (c *Controller) finish(ctx context.Context, claim *ndm.Claim, d *ndm.Device
 		return err
 	}
 	klog.FromContext(ctx).Info("Bound a claim", "claim", klog.KObj(claim), "device", d.Name)
-	c.env.Events.Eventf(claim.Ref(), corev1.EventTypeNormal, reasonBound, "Bound to the device %s", d.Name)
+	c.env.Events.Normal(claim.Ref(), reasonBound, fmt.Sprintf("Bound to the device %s", d.Name))
 	return nil
 }
 
@@ -189,7 +193,7 @@ func (c *Controller) stayPending(ctx context.Context, claim *ndm.Claim, why *ref
 	c.mu.Lock()
 	c.explained[key] = time.Now()
 	c.mu.Unlock()
-	c.env.Events.Event(claim.Ref(), corev1.EventTypeWarning, why.reason, why.message)
+	c.env.Events.Warning(claim.Ref(), why.reason, why.message)
 	return nil
 }
 
@@ -202,7 +206,7 @@ func (c *Controller) checkBound(ctx context.Context, claim *ndm.Claim) error {
 	d := c.storage.Devices.Get(claim.Namespace, claim.DeviceName)
 	if !d.HeldBy(claim) {
 		var err error
-		if d, err = c.storage.LiveDevice(ctx, claim.Namespace, claim.DeviceName); err != nil {
+		if d, err = ndm.LiveDevice(ctx, c.env.Dynamic, claim.Namespace, claim.DeviceName); err != nil {
 			return err
 		}
 	}
@@ -210,7 +214,7 @@ func (c *Controller) checkBound(ctx context.Context, claim *ndm.Claim) error {
 	if !d.HeldBy(claim) {
 		why = fmt.Sprintf("The claim is Bound, but %s. Restore the device's claimRef and claimState, or delete the claim", lost(claim, d))
 	}
-	return c.explain(ctx, claim, corev1.EventTypeWarning, reasonNotFound, why)
+	return claim.Explain(ctx, c.env, event.Warning, reasonNotFound, why)
 }
 
 // lost says what became of the device that a claim names and does not hold.

@@ -14,14 +14,15 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/disks"
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/ndm"
 	"bulkhead.dev/bulkhead/internal/tenancy"
@@ -30,21 +31,21 @@ import (
 
 // Event reasons. All but reasonReleaseWaiting are NDM's.
 const (
-	reasonClaimed         = "BlockDeviceClaimed"
-	reasonBound           = "BlockDeviceClaimBound"
-	reasonReleased        = "BlockDeviceReleased"
-	reasonCleanUp         = "BlockDeviceCleanUpInProgress"
-	reasonInvalidCapacity = "InvalidCapacity"
-	reasonSelectionFailed = "SelectionFailed"
-	reasonNotFound        = "BlockDeviceNotFound"
-	reasonUpdateFailed    = "UpdateOperationFailed"
-	reasonReleaseWaiting  = "ReleaseWaiting"
+	reasonClaimed         api.Reason = "BlockDeviceClaimed"
+	reasonBound           api.Reason = "BlockDeviceClaimBound"
+	reasonReleased        api.Reason = "BlockDeviceReleased"
+	reasonCleanUp         api.Reason = "BlockDeviceCleanUpInProgress"
+	reasonInvalidCapacity api.Reason = "InvalidCapacity"
+	reasonSelectionFailed api.Reason = "SelectionFailed"
+	reasonNotFound        api.Reason = "BlockDeviceNotFound"
+	reasonUpdateFailed    api.Reason = "UpdateOperationFailed"
+	reasonReleaseWaiting  api.Reason = "ReleaseWaiting"
 )
 
 // Controller binds and releases claims.
 type Controller struct {
 	env       *kube.Env
-	storage   *informers.Storage
+	storage   *tenancy.Storage
 	tenancies *tenancy.Keeper
 	queue     *workqueue.Queue[cache.ObjectName]
 
@@ -56,8 +57,11 @@ type Controller struct {
 }
 
 // New returns a controller that has not started.
-func New(env *kube.Env, storage *informers.Storage, tenancies *tenancy.Keeper) *Controller {
-	c := &Controller{env: env, storage: storage, tenancies: tenancies, picks: map[types.UID]pick{}, explained: map[cache.ObjectName]time.Time{}}
+func New(env *kube.Env, tenancies *tenancy.Keeper) *Controller {
+	storage := tenancies.Storage
+	c := &Controller{
+		env: env, storage: storage, tenancies: tenancies, picks: map[types.UID]pick{}, explained: map[cache.ObjectName]time.Time{},
+	}
 	c.queue = workqueue.New("claim", time.Minute, c.sync)
 	storage.Claims.Handle("claim", informers.ClaimChanged, func(claim *ndm.Claim) {
 		c.queue.Add(cache.MetaObjectToName(claim))
@@ -100,11 +104,7 @@ func (c *Controller) enqueueAll(claims []*ndm.Claim) {
 
 // Run works until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	if err := c.storage.Wait(ctx); err != nil {
-		return err
-	}
-	c.queue.Run(ctx, c.env.Workers)
-	return nil
+	return c.queue.Runner(c.env.Workers, c.storage.Wait)(ctx)
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (err error) {
@@ -118,7 +118,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (err error)
 	case claim == nil || claim.HandsOff:
 		return nil
 	case claim.Fault != "":
-		err = c.explain(ctx, claim, corev1.EventTypeWarning, reasonSelectionFailed, "The claim cannot be read: "+claim.Fault)
+		err = claim.Explain(ctx, c.env, event.Warning, reasonSelectionFailed, "The claim cannot be read: "+claim.Fault)
 	case claim.Deleting():
 		err = c.release(ctx, claim)
 	case claim.Phase == ndm.Bound:
@@ -127,19 +127,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) (err error)
 		err = c.bind(ctx, claim)
 	}
 	if err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
-		c.env.Events.Event(claim.Ref(), corev1.EventTypeWarning, reasonUpdateFailed, kube.Explain(err).Error())
+		c.env.Events.Warning(claim.Ref(), reasonUpdateFailed, kube.Explain(err).Error())
 	}
 	return err
-}
-
-// explain says what the claim waits for, unless it has said so already.
-func (c *Controller) explain(ctx context.Context, claim *ndm.Claim, eventType, reason, why string) error {
-	if claim.Waiting == why {
-		return nil
-	}
-	if _, err := claim.Patch().Waiting(why).Apply(ctx, c.env.Dynamic); err != nil || why == "" {
-		return err
-	}
-	c.env.Events.Event(claim.Ref(), eventType, reason, why)
-	return nil
 }

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
 
@@ -19,16 +19,16 @@ func (c *Controller) release(ctx context.Context, claim *ndm.Claim) error {
 	}
 	others := slices.DeleteFunc(slices.Clone(claim.Finalizers), func(name string) bool { return name == ndm.ClaimFinalizer })
 	if len(others) > 0 {
-		return c.explain(ctx, claim, corev1.EventTypeNormal, reasonReleaseWaiting,
+		return claim.Explain(ctx, c.env, event.Normal, reasonReleaseWaiting,
 			"The device is released once these finalizers are gone: "+strings.Join(others, ", "))
 	}
-	held, named, err := c.holdings(ctx, claim)
+	held, named, err := c.heldDevices(ctx, claim)
 	if err != nil {
 		return err
 	}
 	for _, d := range held {
 		if d.HandsOff {
-			return c.explain(ctx, claim, corev1.EventTypeWarning, reasonReleaseWaiting,
+			return claim.Explain(ctx, c.env, event.Warning, reasonReleaseWaiting,
 				fmt.Sprintf("The device %s is released once its annotation openebs.io/reconcile=false is removed", d.Name))
 		}
 	}
@@ -37,15 +37,15 @@ func (c *Controller) release(ctx context.Context, claim *ndm.Claim) error {
 			return err
 		}
 		klog.FromContext(ctx).Info("Released a device", "claim", klog.KObj(claim), "device", d.Name)
-		c.env.Events.Eventf(d.Ref(), corev1.EventTypeNormal, reasonCleanUp, "Released by the claim %s", claim.Name)
-		c.env.Events.Eventf(claim.Ref(), corev1.EventTypeNormal, reasonReleased, "Released the device %s", d.Name)
+		c.env.Events.Normal(d.Ref(), reasonCleanUp, fmt.Sprintf("Released by the claim %s", claim.Name))
+		c.env.Events.Normal(claim.Ref(), reasonReleased, fmt.Sprintf("Released the device %s", d.Name))
 	}
 	if _, err := claim.Patch().Finalizer(ndm.ClaimFinalizer, false).Apply(ctx, c.env.Dynamic); err != nil {
 		return err
 	}
 	// A Released device is this claim's own doing, before a crash.
 	if len(held) == 0 && claim.Phase == ndm.Bound && (named == nil || named.ClaimState != ndm.Released) {
-		c.env.Events.Event(claim.Ref(), corev1.EventTypeWarning, reasonNotFound, "The claim had nothing to release: "+lost(claim, named))
+		c.env.Events.Warning(claim.Ref(), reasonNotFound, "The claim had nothing to release: "+lost(claim, named))
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/ndm"
 )
@@ -23,7 +24,10 @@ type rule struct {
 }
 
 // refusal is why a claim stays Pending, with the reason of its Event.
-type refusal struct{ reason, message string }
+type refusal struct {
+	reason  api.Reason
+	message string
+}
 
 // rulesFor returns a claim's rules, in the order in which they explain a wait best.
 // The rules in situation judge what the device itself does not show.
@@ -87,7 +91,9 @@ func fitRules(c *ndm.Claim, nodeOf func(*ndm.Device) *disks.Node) ([]rule, *refu
 			rule{"without a mounted file system", func(d *ndm.Device) bool { return d.FSType != "" && d.MountPoint != "" }},
 			rule{"not formatted as " + c.Format, func(d *ndm.Device) bool { return allows(c.Format, d.FSType) }})
 	default:
-		return nil, &refusal{reasonSelectionFailed, fmt.Sprintf("spec.deviceClaimDetails.blockVolumeMode must be Block or FileSystem, not %q", c.VolumeMode)}
+		return nil, &refusal{
+			reasonSelectionFailed, fmt.Sprintf("spec.deviceClaimDetails.blockVolumeMode must be Block or FileSystem, not %q", c.VolumeMode),
+		}
 	}
 	return append(rules, rule{"smaller than " + c.Storage, func(d *ndm.Device) bool { return d.Size >= size }}), nil
 }
@@ -97,11 +103,11 @@ func allows(wanted, actual string) bool {
 	return wanted == "" || strings.EqualFold(wanted, actual)
 }
 
-// vast matches the quantities that would take minutes to parse.
-var vast = regexp.MustCompile(`[eE][+-]?[0-9]{3}|.{64}`)
+// slowToParse matches the quantities that would take minutes to parse.
+var slowToParse = regexp.MustCompile(`[eE][+-]?[0-9]{3}|.{64}`)
 
 func parseStorage(text string) (int64, error) {
-	if !vast.MatchString(text) {
+	if !slowToParse.MatchString(text) {
 		if size, err := resource.ParseQuantity(text); err == nil && size.Sign() > 0 && size.CmpInt64(math.MaxInt64) < 0 {
 			return size.Value(), nil
 		}

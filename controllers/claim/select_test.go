@@ -35,7 +35,7 @@ func outcome(c *claim, devices ...*device) string {
 		chosen, refused = choose(c, rules, devices)
 	}
 	if refused != nil {
-		return refused.reason + ": " + refused.message
+		return string(refused.reason) + ": " + refused.message
 	}
 	return "took " + chosen.Name
 }
@@ -113,7 +113,7 @@ func TestADiskIsJudgedByItsPartitionsDevices(t *testing.T) {
 
 func TestInvalidCapacity(t *testing.T) {
 	for _, storage := range []string{"", "0", "-1Gi", "10GB", "1e1.5", "9Ei", "1e30", "1e999999999", strings.Repeat("9", 1<<20)} {
-		if got := outcome(&claim{Storage: storage}, freeDisk("disk", 1024)); !strings.HasPrefix(got, reasonInvalidCapacity) {
+		if got := outcome(&claim{Storage: storage}, freeDisk("disk", 1024)); !strings.HasPrefix(got, string(reasonInvalidCapacity)) {
 			t.Errorf("%.20q: %s", storage, got)
 		}
 	}

@@ -48,17 +48,17 @@ func (p *plan) chooseAccounts(s *snapshot, d *target) {
 			plugin.want.ServiceAccountName = name
 		}
 
-		const reason = "ServiceAccountMissing"
 		switch {
 		case slices.Contains(s.accounts, name), name == "" && hasOperators:
 		case name != "":
-			p.warn(d.object, reason, "its %s gets no pods: create the ServiceAccount %s, or change spec.%s.serviceAccountName",
+			p.warn(d.object, reasonServiceAccountMissing, "its %s gets no pods: create the ServiceAccount %s, or change spec.%s.serviceAccountName",
 				plugin.field, name, plugin.field)
 		case hasCharts:
-			p.warn(d.object, reason, `its %s gets no pods; to use the chart's ServiceAccount: kubectl -n %s patch %s %s --type merge -p '{"spec":{%q:{"serviceAccountName":%q}}}'`,
+			p.warn(d.object, reasonServiceAccountMissing, `its %s gets no pods; `+
+				`to use the chart's ServiceAccount: kubectl -n %s patch %s %s --type merge -p '{"spec":{%q:{"serviceAccountName":%q}}}'`,
 				plugin.field, d.namespace, d.resource.GroupResource(), d.name, plugin.field, charts)
 		default:
-			p.warn(d.object, reason, "its %s gets no pods: no ServiceAccount is named %s or *%s; "+
+			p.warn(d.object, reasonServiceAccountMissing, "its %s gets no pods: no ServiceAccount is named %s or *%s; "+
 				"create one with its roles, from the Helm chart ceph-csi-drivers or from Rook's csi-operator.yaml", plugin.field, charts, operators)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"bulkhead.dev/bulkhead/informers"
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/csispec"
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/keys"
 	"bulkhead.dev/bulkhead/internal/keys/live"
 )
@@ -35,7 +36,7 @@ type plan struct {
 	defaults         *target // nil if it is not written
 	drivers          []target
 	remove, handBack []object
-	warnings         []live.Warning
+	warnings         []event.Event
 }
 
 // target is a Driver or the OperatorConfig, with what is to be applied to it.
@@ -71,7 +72,7 @@ func decide(s *snapshot) plan {
 			// Of a Driver that was handed over, only its own key can ask for the removal.
 			anyKept = true
 		case s.inUse(o.name):
-			p.warn(o, "DriverInUse", "%s, but it is kept while a PersistentVolume uses it; it goes with the last one", s.whyUnwanted(named))
+			p.warn(o, reasonDriverInUse, "%s, but it is kept while a PersistentVolume uses it; it goes with the last one", s.whyUnwanted(named))
 		default:
 			p.remove = append(p.remove, o)
 			continue
@@ -113,7 +114,7 @@ func (p *plan) aim(s *snapshot, o object, kind csispec.Kind, whole csispec.Spec)
 	followed := s.followed(o)
 	want, notes := followed.Narrow(whole, kind, csispec.Inputs{Driver: o.spec(), Defaults: defaults.spec()})
 	for _, note := range notes {
-		p.warn(o, string(keys.Ineffective), "%s", note)
+		p.warn(o, keys.Ineffective, "%s", note)
 	}
 	return target{o, kind, followed, want}
 }
@@ -149,18 +150,19 @@ func (s *snapshot) whyUnwanted(named bool) string {
 // claim tells whether o may be written, and warns if it is someone else's.
 func (p *plan) claim(o object) bool {
 	if o.live != nil && !o.managed() {
-		p.warn(o, "NotManaged", "left alone, so the keys of %s do not reach it; to hand it over: kubectl -n %s annotate --overwrite %s %s %s=true",
+		p.warn(o, reasonNotManaged, "left alone, so the keys of %s do not reach it; "+
+			"to hand it over: kubectl -n %s annotate --overwrite %s %s %s=true",
 			configName, o.namespace, o.resource.GroupResource(), o.name, api.ManageAnnotation)
 		return false
 	}
 	if _, readable := o.remembered(); !readable {
-		p.warn(o, "NotManaged", "left alone: this release cannot read its annotation %s; upgrade Bulkhead, or set it to %q",
+		p.warn(o, reasonNotManaged, "left alone: this release cannot read its annotation %s; upgrade Bulkhead, or set it to %q",
 			keysAnnotation, keysVersion)
 		return false
 	}
 	return !o.terminating()
 }
 
-func (p *plan) warn(o object, reason, format string, args ...any) {
-	p.warnings = append(p.warnings, live.Warning{About: o.reference(), Reason: reason, Message: fmt.Sprintf(format, args...)})
+func (p *plan) warn(o object, reason api.Reason, format string, args ...any) {
+	p.warnings = append(p.warnings, live.Warning(o.reference(), reason, fmt.Sprintf(format, args...)))
 }

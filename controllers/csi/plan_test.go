@@ -71,7 +71,7 @@ func summary(p plan) string {
 		words = append(words, "-"+o.name)
 	}
 	for _, w := range p.warnings {
-		words = append(words, w.Reason+":"+w.About.Name)
+		words = append(words, string(w.Reason)+":"+w.About.Name)
 	}
 	return shorten.Replace(strings.Join(words, " "))
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/csispec"
@@ -87,21 +86,20 @@ func (c *Controller) applyDriver(ctx context.Context, d target, before csispec.I
 
 	after := inputs(d.object, defaults, imageSet)
 	changed := csispec.ChangesNodePlugins(d.flavor, before, after)
-	say := func(eventType, reason, message string) { c.env.Events.Event(d.reference(), eventType, reason, message) }
 	switch {
 	case isNew:
-		say(corev1.EventTypeNormal, "Created", "created from "+configName)
+		c.env.Events.Normal(d.reference(), reasonCreated, "created from "+configName)
 	case changed && after.OnDelete():
-		say(corev1.EventTypeNormal, "NodePluginsOutdated",
+		c.env.Events.Normal(d.reference(), reasonNodePluginsOutdated,
 			"updated; the update strategy is OnDelete, so each node plugin gets this change when you delete its pod")
 	case changed:
-		say(corev1.EventTypeWarning, "NodePluginsRestarting",
+		c.env.Events.Warning(d.reference(), reasonNodePluginsRestarting,
 			"updated; this change restarts the node plugins, which breaks FUSE and rbd-nbd mounts; the update strategy OnDelete avoids that")
 	case before.OnDelete() && !after.OnDelete():
-		say(corev1.EventTypeWarning, "NodePluginsRestarting",
+		c.env.Events.Warning(d.reference(), reasonNodePluginsRestarting,
 			"updated; leaving OnDelete restarts the node plugins that have missed a change")
 	case wrote:
-		say(corev1.EventTypeNormal, "Updated", "updated; the node plugins keep running")
+		c.env.Events.Normal(d.reference(), reasonUpdated, "updated; the node plugins keep running")
 	}
 	return nil
 }

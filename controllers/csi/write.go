@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -136,6 +135,6 @@ func (c *Controller) remove(ctx context.Context, o object) error {
 		return &writeError{o, err}
 	}
 	klog.FromContext(ctx).Info("Deleted", "kind", o.kind, "object", klog.KObj(o.live))
-	c.env.Events.Event(o.reference(), corev1.EventTypeNormal, "Deleted", "no key, CephCluster or PersistentVolume needs it")
+	c.env.Events.Normal(o.reference(), reasonDeleted, "no key, CephCluster or PersistentVolume needs it")
 	return nil
 }

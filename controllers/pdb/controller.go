@@ -1,117 +1,153 @@
-// Package pdb keeps each DrainGuard's PodDisruptionBudget and status as the
-// planner in internal/admission wants them.
+// Package pdb keeps each DrainGuard's PodDisruptionBudget and status as the planner wants them.
+//
+// One worker plans, and does no I/O. Three more queues take the steps that a plan hands out, and
+// one writes statuses, so that no request to the API server keeps a failure from being noticed.
 package pdb
 
 import (
 	"context"
-	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/informers"
-	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/check"
+	"bulkhead.dev/bulkhead/internal/commit"
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/health"
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/metrics"
+	"bulkhead.dev/bulkhead/internal/snapshot"
 	"bulkhead.dev/bulkhead/workqueue"
 )
 
 const (
-	// everything is the queue's one key: a node is admitted across all guards at once.
+	// everything is the planning queue's one key: a node is admitted across all guards at once.
 	everything = "all guards"
 	maxBackoff = 2 * time.Second
-	// stepTimeout keeps a request that is never answered from stopping the planner.
-	// A pass has no limit as a whole: one over a thousand guards would never end.
-	stepTimeout = 15 * time.Second
+	// requestTimeout keeps a request that is never answered from holding a worker.
+	requestTimeout = 15 * time.Second
+
+	// The workers that take steps spend their time waiting. The client's rate is what limits them.
+	ordinaryWorkers = 8
+	promptWorkers   = 8
+	urgentWorkers   = 32
 )
 
 // Options are what the wiring decides.
 type Options struct {
-	Checks health.Checks
+	Checks *health.Checks
 	// NoCanaries says that the canary controller is off, so that a cordon counts as a drain.
 	NoCanaries bool
-	// Observe, if set, sees the plan of each pass.
-	Observe func(*admission.Plan)
+	// Progress hears whenever a plan is due, and whenever one is made.
+	Progress *metrics.Progress
 }
 
 // Controller runs the planner.
 type Controller struct {
 	env       *kube.Env
-	caches    *informers.Drains
+	source    *snapshot.Source
 	options   Options
-	queue     *workqueue.Queue[string]
-	cluster   *cluster
-	committer *admission.Committer
+	plans     *workqueue.Queue[string]
+	lanes     map[commit.Lane]*workqueue.Queue[commit.Task]
+	committer *commit.Committer
 	checks    *health.Runner
 	statuses  *statusWriter
+	metrics   *metrics.Guards
 }
 
-// New returns a controller that reads caches, which the caller runs.
-func New(env *kube.Env, caches *informers.Drains, options Options) *Controller {
-	c := &Controller{env: env, caches: caches, options: options, cluster: newCluster(env, caches), statuses: newStatusWriter(env)}
-	c.queue = workqueue.New("pdb", maxBackoff, c.sync)
-	c.committer = admission.NewCommitter(c.cluster, time.Now)
-	replan := func() { c.queue.Add(everything) }
-	c.checks = health.NewRunner(options.Checks, env.DryRun, replan)
-	caches.Replan = replan
-	env.Settings.Subscribe(replan)
+// New returns a controller that reads source, which the caller runs.
+func New(env *kube.Env, source *snapshot.Source, options Options) *Controller {
+	c := &Controller{
+		env: env, source: source, options: options, committer: commit.New(&cluster{env, source}, time.Now),
+		statuses: newStatusWriter(env), metrics: metrics.NewGuards(env.Metrics, time.Now),
+	}
+	c.plans = workqueue.New("pdb", maxBackoff, c.sync)
+	c.lanes = map[commit.Lane]*workqueue.Queue[commit.Task]{
+		commit.Ordinary: workqueue.New("pdb-steps", maxBackoff, c.take),
+		commit.Prompt:   workqueue.New("pdb-prompt", maxBackoff, c.take),
+		commit.Urgent:   workqueue.New("pdb-urgent", maxBackoff, c.take),
+	}
+	c.checks = health.NewRunner(options.Checks.Run, c.replan)
+	source.Replan = c.replan
+	env.Settings.Subscribe(c.replan)
 	return c
 }
 
+func (c *Controller) replan() { c.plans.Add(everything) }
+
 // Run plans until ctx ends.
 func (c *Controller) Run(ctx context.Context) error {
-	if err := informers.WaitAll(ctx, c.env.Settings, c.caches); err != nil {
+	return workqueue.RunAll(ctx,
+		c.plans.Runner(1, c.awaitCaches), c.checks.Run,
+		c.lanes[commit.Ordinary].Runner(ordinaryWorkers),
+		c.lanes[commit.Prompt].Runner(promptWorkers),
+		c.lanes[commit.Urgent].Runner(urgentWorkers),
+		c.statuses.answers.Runner(c.env.Workers), c.statuses.others.Runner(c.env.Workers),
+	)
+}
+
+func (c *Controller) awaitCaches(ctx context.Context) error {
+	c.replan()
+	c.options.Progress.Due()
+	if err := informers.WaitAll(ctx, c.env.Settings, c.source); err != nil {
 		return err
 	}
-	var helpers sync.WaitGroup
-	helpers.Go(func() { c.checks.Run(ctx) })
-	helpers.Go(func() { c.statuses.queue.Run(ctx, c.env.Workers) })
-	c.queue.Run(ctx, 1)
-	helpers.Wait()
-	return nil
+	c.options.Progress.Made() // the next wait has its own limit
+	return c.source.WaitForGuards(ctx)
 }
 
 func (c *Controller) sync(ctx context.Context, _ string) error {
-	s := c.caches.Snapshot()
+	c.options.Progress.Due()
+	s := c.source.Snapshot()
 	s.Settings.Canaries = s.Settings.Canaries && !c.options.NoCanaries
-	c.cluster.begin(s)
 	c.statuses.overlay(s)
 	for _, g := range s.Guards {
-		g.Evidence = c.checks.Evidence(g)
+		g.Evidence = c.checks.Evidence(g.DrainGuard)
 	}
 
-	plan, err := c.committer.Commit(ctx, s)
-	if ctx.Err() != nil {
-		return ctx.Err()
+	plan, tasks := c.committer.Plan(s)
+	for _, task := range tasks {
+		c.lanes[task.Lane].Add(task)
 	}
-
-	c.checks.Ask(plan)
+	var requests []*check.Request
 	for _, out := range plan.Guards {
-		c.tell(ctx, s, out.Guard, out.Notices)
-		if out.Status != nil && c.statuses.set(out.Guard.DrainGuard, out.Status) {
-			c.tell(ctx, s, out.Guard, out.StatusNotices)
+		if out.Request != nil {
+			requests = append(requests, out.Request)
+		}
+		if out.Status != nil {
+			c.statuses.set(out.Guard.DrainGuard, out.Status)
+			c.emit(ctx, out.StatusEvents)
 		}
 	}
-	if c.options.Observe != nil {
-		c.options.Observe(plan)
-	}
+	c.checks.Ask(requests)
+	c.metrics.Observe(plan)
 	if !plan.Wake.IsZero() {
-		c.queue.AddAfter(everything, time.Until(plan.Wake))
+		c.plans.AddAfter(everything, time.Until(plan.Wake))
 	}
+	// A plan from nodes or guards that stand still is no progress.
+	if err := c.source.Failure(); err != nil {
+		return err
+	}
+	c.options.Progress.Made()
+	return nil
+}
+
+// take takes one guard's next step. The plan that follows decides what comes after it, also on a failure.
+func (c *Controller) take(ctx context.Context, task commit.Task) error {
+	defer c.replan()
+	if task.Lane == commit.Urgent {
+		ctx = kube.Urgently(ctx)
+	}
+	written, err := c.committer.Take(ctx, task)
+	c.metrics.CountAdmissions(task.Guard, len(written.Admits))
+	c.emit(ctx, written.Events)
 	return err
 }
 
-func (c *Controller) tell(ctx context.Context, s *admission.Snapshot, g *admission.Guard, notices []admission.Notice) {
-	for _, n := range notices {
-		kind := corev1.EventTypeNormal
-		if n.Warning {
-			kind = corev1.EventTypeWarning
-		}
-		klog.FromContext(ctx).Info(n.Reason, "guard", klog.KObj(g), "message", n.Message)
-		c.env.Events.Event(g.Reference(), kind, n.Reason, n.Message)
-		if node := s.Nodes[n.Node]; node != nil {
-			c.env.Events.Event(&corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}, kind, n.Reason, n.Message)
-		}
+func (c *Controller) emit(ctx context.Context, events []event.Event) {
+	for _, e := range events {
+		klog.FromContext(ctx).Info(string(e.Reason), "guard", klog.KRef(e.About.Namespace, e.About.Name), "message", e.Message)
 	}
+	c.env.Events.Emit(events...)
 }

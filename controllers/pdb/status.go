@@ -7,25 +7,28 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/keymutex"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/commit"
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/planner"
 	"bulkhead.dev/bulkhead/workqueue"
 )
 
 // statusDelay lets the steps of one change end in one write.
 const statusDelay = 100 * time.Millisecond
 
-// statusWriter writes statuses on a queue of its own, so that no admission or
-// revocation waits behind them.
+// statusWriter writes statuses apart from the budgets, so that no admission or revocation waits behind them.
 type statusWriter struct {
-	env   *kube.Env
-	queue *workqueue.Queue[types.UID]
+	env *kube.Env
+	// answers are the statuses that follow an edit of their guard: a person is waiting for those.
+	answers, others *workqueue.Queue[types.UID]
+	// writing keeps the two queues from writing for one guard at once.
+	writing keymutex.KeyMutex
 
 	mu     sync.Mutex
 	wanted map[types.UID]*wantedStatus
@@ -41,19 +44,19 @@ type wantedStatus struct {
 }
 
 func newStatusWriter(env *kube.Env) *statusWriter {
-	w := &statusWriter{env: env, wanted: map[types.UID]*wantedStatus{}}
-	w.queue = workqueue.New("status", 30*time.Second, w.sync)
+	w := &statusWriter{env: env, writing: keymutex.NewHashed(256), wanted: map[types.UID]*wantedStatus{}}
+	w.answers, w.others = workqueue.New("status-answers", 30*time.Second, w.sync), workqueue.New("status", 30*time.Second, w.sync)
 	return w
 }
 
 // overlay shows the planner each guard with the status that it last asked for.
-func (w *statusWriter) overlay(s *admission.Snapshot) {
+func (w *statusWriter) overlay(s *planner.Snapshot) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	unseen := map[types.UID]*wantedStatus{}
 	for _, g := range s.Guards {
 		wanted := w.wanted[g.UID]
-		if wanted == nil || wanted.written && newer(g.ResourceVersion, wanted.version) {
+		if wanted == nil || wanted.written && commit.Newer(g.ResourceVersion, wanted.version) {
 			continue
 		}
 		guard := *g.DrainGuard
@@ -63,19 +66,21 @@ func (w *statusWriter) overlay(s *admission.Snapshot) {
 	w.wanted = unseen
 }
 
-// set queues a write, and reports whether the status differs from the guard's.
-func (w *statusWriter) set(g *api.DrainGuard, status *api.Status) bool {
-	if equality.Semantic.DeepEqual(&g.Status, status) {
-		return false
-	}
+// set queues a write.
+func (w *statusWriter) set(g *api.DrainGuard, status *api.Status) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.wanted[g.UID] = &wantedStatus{namespace: g.Namespace, name: g.Name, status: status}
-	w.queue.AddAfter(g.UID, statusDelay)
-	return true
+	if g.Status.Phase != "" && g.Status.ObservedGeneration != status.ObservedGeneration {
+		w.answers.AddAfter(g.UID, statusDelay)
+	} else {
+		w.others.AddAfter(g.UID, statusDelay)
+	}
 }
 
 func (w *statusWriter) sync(ctx context.Context, uid types.UID) error {
+	w.writing.LockKey(string(uid))
+	defer w.writing.UnlockKey(string(uid)) //nolint:errcheck // it never fails
 	w.mu.Lock()
 	wanted := w.wanted[uid]
 	w.mu.Unlock()
@@ -86,7 +91,7 @@ func (w *statusWriter) sync(ctx context.Context, uid types.UID) error {
 	if err != nil {
 		return fmt.Errorf("encode the status of guard %s/%s: %w", wanted.namespace, wanted.name, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, uid, status)
 	guard, err := w.env.Dynamic.Resource(api.DrainGuards).Namespace(wanted.namespace).

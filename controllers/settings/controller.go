@@ -21,11 +21,7 @@ import (
 	"bulkhead.dev/bulkhead/workqueue"
 )
 
-const (
-	configName = "bulkhead-config"
-	stateName  = "bulkhead-config-state"
-	maxBackoff = 30 * time.Second
-)
+const maxBackoff = 30 * time.Second
 
 // Controller is the one writer of the settings store.
 type Controller struct {
@@ -37,29 +33,20 @@ type Controller struct {
 }
 
 // New returns a controller that has read nothing yet.
-func New(env *kube.Env) *Controller {
-	source := cache.NewObjectName(env.Namespace, configName)
-	return &Controller{env: env, source: source, verbosity: newVerbosity(),
-		tracker: live.NewTracker(env, settings.Table, source, stateName)}
+func New(env *kube.Env, watches *informers.Watches) *Controller {
+	source := cache.NewObjectName(env.Namespace, settings.ConfigName)
+	return &Controller{
+		env: env, source: source, verbosity: newVerbosity(), config: watches.Settings(source),
+		tracker: live.NewTracker(env, settings.Table, source, settings.StateName),
+	}
 }
 
 // Run follows the ConfigMap until ctx ends. The other controllers wait for its first sync.
 func (c *Controller) Run(ctx context.Context) error {
-	ctx, stop := context.WithCancel(ctx)
-	factory := informers.Factory(c.env, informers.Named(c.source))
-	defer factory.Shutdown()
-	defer stop()
-
 	queue := workqueue.New("settings", maxBackoff, c.sync)
-	c.config = informers.SettingsMaps(factory)
-	c.config.Handle("settings-configmap", informers.SettingsChanged(configName), func(*informers.SettingsMap) { queue.Add(c.source) })
-	factory.Start(ctx.Done())
-	if err := c.config.Wait(ctx); err != nil {
-		return err
-	}
+	c.config.Handle("settings-configmap", informers.SettingsChanged(c.source.Name), func(*informers.SettingsMap) { queue.Add(c.source) })
 	queue.Add(c.source) // a ConfigMap that does not exist causes no event
-	queue.Run(ctx, 1)
-	return nil
+	return queue.Runner(1, c.config.Wait)(ctx)
 }
 
 func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
@@ -73,7 +60,7 @@ func (c *Controller) sync(ctx context.Context, key cache.ObjectName) error {
 		c.verbosity.set(reading.Values.LogLevel)
 		c.env.Settings.Set(reading.Values)
 	}
-	return c.tracker.Record(ctx, reading.Warnings)
+	return c.tracker.Save(ctx, reading.Warnings)
 }
 
 // SetFromEnvironment fills the store once, for a run without the controller.

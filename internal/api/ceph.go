@@ -1,5 +1,10 @@
 package api
 
+import "k8s.io/apimachinery/pkg/runtime/schema"
+
+// CephClusters is Rook's resource.
+var CephClusters = schema.GroupVersionResource{Group: "ceph.rook.io", Version: "v1", Resource: "cephclusters"}
+
 // Labels and annotations for Ceph clusters.
 const (
 	// MonIdleAnnotation and OSDIdleAnnotation, on a CephCluster, choose a generated guard's Posture.

@@ -27,6 +27,9 @@ type DrainGuard struct {
 	Status            Status `json:"status,omitzero"`
 }
 
+// Key is namespace/name.
+func (g *DrainGuard) Key() string { return g.Namespace + "/" + g.Name }
+
 // Reference names the guard in an Event.
 func (g *DrainGuard) Reference() *corev1.ObjectReference {
 	return &corev1.ObjectReference{APIVersion: GroupVersion, Kind: Kind, Namespace: g.Namespace, Name: g.Name, UID: g.UID}
@@ -46,9 +49,8 @@ type Spec struct {
 	Excused       []string             `json:"excused,omitempty"`
 }
 
-// Sealable tells whether the guard's budget may use minAvailable. Rook's
-// operator crashes on a budget of its names that has no maxUnavailable.
-func (s *Spec) Sealable() bool { return s.Health == nil || s.Health.Ceph == nil }
+// MaxText is the CRD's limit on spec.hold and pgHealthyRegex.
+const MaxText = 1024
 
 // FailureDomain lets members be down in one domain at a time. One field is set.
 type FailureDomain struct {

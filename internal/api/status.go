@@ -51,10 +51,12 @@ type Turn struct {
 
 // Waiter is a draining node that has not been admitted.
 type Waiter struct {
-	Node    string      `json:"node"`
-	Since   metav1.Time `json:"since"`
-	Reason  WaitReason  `json:"reason"`
-	Message string      `json:"message"`
+	Node   string      `json:"node"`
+	Since  metav1.Time `json:"since"`
+	Reason WaitReason  `json:"reason"`
+	// Message names the guard that holds the node back. If that is this one, Detail is the same without the name.
+	Message string `json:"message"`
+	Detail  string `json:"detail,omitempty"`
 }
 
 // WaitReason is the kind of thing that a node waits for.

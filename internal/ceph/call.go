@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/klog/v2"
 )
 
@@ -38,11 +37,11 @@ var (
 	errHung      = errors.New("no answer in time")
 )
 
-var callSeconds = promauto.NewHistogramVec(prometheus.HistogramOpts{
+var callSecondsOpts = prometheus.HistogramOpts{
 	Name:    "bulkhead_ceph_call_duration_seconds",
 	Help:    "Runs of the ceph command, by command and result: ok, failed or timeout.",
 	Buckets: []float64{0.25, 0.5, 1, 2, 4, 8},
-}, []string{"command", "result"})
+}
 
 type exitStatus int
 
@@ -98,7 +97,7 @@ func (c *cluster) call(ctx context.Context, cmd command, read func([]byte) error
 		result = "failed"
 	}
 	if stdout.oversized || !errors.Is(ctx.Err(), context.Canceled) { // else the caller no longer wanted it
-		callSeconds.WithLabelValues(cmd.name, result).Observe(time.Since(began).Seconds())
+		c.callSeconds.WithLabelValues(cmd.name, result).Observe(time.Since(began).Seconds())
 	}
 	klog.FromContext(ctx).V(4).Info("Ran ceph", "namespace", c.namespace, "args", args, "took", time.Since(began), "err", err)
 	return err

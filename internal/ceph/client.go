@@ -12,19 +12,24 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/spf13/pflag"
 	"k8s.io/utils/clock"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
-	"bulkhead.dev/bulkhead/internal/health"
+	"bulkhead.dev/bulkhead/internal/check"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
 // Client reaches the Ceph cluster of any namespace. A process has one, so that
 // changes to a cluster's flags take turns.
 type Client struct {
-	env   *kube.Env
-	clock clock.PassiveClock
+	env         *kube.Env
+	options     Options
+	callSeconds *prometheus.HistogramVec
+	flagCount   *prometheus.GaugeVec
+	clock       clock.PassiveClock
 	// connect returns the way to run ceph for a namespace.
 	connect func(namespace string) runner
 
@@ -43,9 +48,9 @@ type cluster struct {
 	namespace string
 	runner    runner
 
-	// recordLock is held from reading the record until Ceph agrees with it again.
-	recordLock sync.Mutex
-	tree       memo[crushVersion, *crushTree]
+	// stateLock is held from reading the state until Ceph agrees with it again.
+	stateLock sync.Mutex
+	tree      memo[crushVersion, *crushTree]
 	// asked holds, for the cluster with that fsid, each OSD's life as of the last proof that its PGs have reported.
 	asked  memo[string, map[int]life]
 	voters memo[struct{}, []string]
@@ -55,13 +60,30 @@ type cluster struct {
 	monPatience, osdPatience patience
 }
 
-// New returns a client that runs ceph in pods, or through env.CephCommand.
-func New(env *kube.Env) *Client {
-	c := &Client{env: env, clock: clock.RealClock{}, clusters: map[string]*cluster{}}
+// Options say how Ceph is reached.
+type Options struct {
+	RookNamespace string
+	// Command, unless empty, is run in place of an exec into a pod.
+	Command string
+}
+
+// AddFlags declares --rook-namespace and --ceph-command.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.RookNamespace, "rook-namespace", "rook-ceph", "`namespace` of Rook's operator")
+	flags.StringVar(&o.Command, "ceph-command", "", "local `program` to run as ceph, in place of an exec into a pod")
+}
+
+// New registers the client's metrics with env.Metrics, unless that is nil.
+func New(env *kube.Env, options Options) *Client {
+	c := &Client{
+		env: env, options: options, clock: clock.RealClock{}, clusters: map[string]*cluster{},
+		callSeconds: promauto.With(env.Metrics).NewHistogramVec(callSecondsOpts, []string{"command", "result"}),
+		flagCount:   promauto.With(env.Metrics).NewGaugeVec(flagCountOpts, []string{"ceph_namespace", "state"}),
+	}
 	c.connect = func(namespace string) runner {
-		rook := &rookGate{env: env, namespace: namespace}
-		if env.CephCommand != "" {
-			return &localRunner{program: env.CephCommand, rook: rook}
+		rook := &rookGate{env: env, namespace: namespace, operatorNamespace: options.RookNamespace}
+		if options.Command != "" {
+			return &localRunner{program: options.Command, rook: rook}
 		}
 		return &podRunner{env: env, rook: rook, exec: execInPod}
 	}
@@ -77,9 +99,8 @@ func (c *Client) cluster(namespace string) *cluster {
 	return c.clusters[namespace]
 }
 
-// Check answers for a guard with health.ceph.
-func (c *Client) Check(ctx context.Context, request health.Request) admission.Finding {
-	request.ReadOnly = request.ReadOnly || c.env.DryRun
+// Check answers for a guard with health.ceph. Outside a dry run it also keeps the noout of its turn.
+func (c *Client) Check(ctx context.Context, request *check.Request) check.Result {
 	cluster := c.cluster(request.Guard.Namespace)
 	if request.Guard.Spec.Health.Ceph.Daemon == api.CephMon {
 		return cluster.checkMons(ctx, request)
@@ -87,13 +108,13 @@ func (c *Client) Check(ctx context.Context, request health.Request) admission.Fi
 	return cluster.checkOSDs(ctx, request)
 }
 
-// refuseAll is the finding when Ceph gave no usable answer.
-func refuseAll(request health.Request, cause error) admission.Finding {
-	finding := admission.Finding{Reason: cause.Error()}
+// refuseAll is the result when Ceph gave no usable answer.
+func refuseAll(request *check.Request, cause error) check.Result {
+	result := check.Result{Reason: cause.Error()}
 	for _, d := range request.Candidates {
-		finding.Verdicts = append(finding.Verdicts, admission.Verdict{Members: d.Members, Refusal: finding.Reason})
+		result.Verdicts = append(result.Verdicts, check.Verdict{Members: d.Members, Refusal: result.Reason})
 	}
-	return finding
+	return result
 }
 
 // memo remembers one value, and the key that it holds for.

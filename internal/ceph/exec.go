@@ -163,7 +163,7 @@ func (p *podRunner) list(ctx context.Context) ([]shell, error) {
 	places := []place{{namespace, "app=" + toolboxApp, toolboxApp, []string{"ceph"}}}
 	if mayUseOperator {
 		conf := fmt.Sprintf("--conf=/var/lib/rook/%s/%[1]s.config", namespace)
-		places = append(places, place{p.env.RookNamespace, "app=" + operatorApp, operatorApp, []string{"ceph", conf}})
+		places = append(places, place{p.rook.operatorNamespace, "app=" + operatorApp, operatorApp, []string{"ceph", conf}})
 	}
 	places = append(places, place{namespace, "app=" + MonApp + ",!" + MonCanaryLabel, "mon", []string{"sh", "-c", monScript, "ceph"}})
 

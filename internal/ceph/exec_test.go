@@ -32,9 +32,9 @@ func (f *fixture) addPod(namespace, name string, ready corev1.ConditionStatus, l
 
 func (f *fixture) addCluster(namespace string, external bool) {
 	cluster := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"external": map[string]any{"enable": external}}}}
-	cluster.SetGroupVersionKind(Clusters.GroupVersion().WithKind("CephCluster"))
+	cluster.SetGroupVersionKind(api.CephClusters.GroupVersion().WithKind("CephCluster"))
 	cluster.SetName("ceph")
-	_, err := f.env.Dynamic.Resource(Clusters).Namespace(namespace).Create(f.t.Context(), cluster, metav1.CreateOptions{})
+	_, err := f.env.Dynamic.Resource(api.CephClusters).Namespace(namespace).Create(f.t.Context(), cluster, metav1.CreateOptions{})
 	f.must(err)
 }
 
@@ -47,7 +47,7 @@ func inPods(f *fixture, failures map[string]error) (*podRunner, *[]string) {
 	f.addPod("store", "mon-b", "True", map[string]string{"app": MonApp})
 	var ran []string
 	return &podRunner{
-		env: f.env, rook: &rookGate{env: f.env, namespace: "store"},
+		env: f.env, rook: &rookGate{env: f.env, namespace: "store", operatorNamespace: namespace},
 		exec: func(_ context.Context, _ *kube.Env, in shell, args []string, _, _ io.Writer) error {
 			ran = append(ran, in.pod+"/"+in.container+" "+strings.Join(args[:2], " "))
 			return failures[in.pod]
@@ -123,7 +123,7 @@ func TestAMissingPermissionNamesTheComponent(t *testing.T) {
 
 func TestWithNoPod(t *testing.T) {
 	f := inTurn(t)
-	f.client = New(f.env)
+	f.client = New(f.env, Options{RookNamespace: namespace})
 	f.expect(leave("b", "2", "3"), errNoPod.Error(), errNoPod.Error())
 
 	f.deleteGuard()
@@ -167,14 +167,14 @@ func TestCephCommand(t *testing.T) {
 			f := newFixture(t, api.CephOSD)
 			f.addCluster("store", false)
 			f.addCluster("external", true)
-			f.env.CephCommand = program(t, c.body)
+			options := Options{RookNamespace: namespace, Command: program(t, c.body)}
 			ctx := t.Context()
 			if strings.Contains(c.body, "sleep") {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeout(ctx, 100*time.Millisecond)
 				defer cancel()
 			}
-			if _, err := New(f.env).Survey(ctx, c.namespace); err == nil || !strings.Contains(err.Error(), c.want) {
+			if _, err := New(f.env, options).Layout(ctx, c.namespace); err == nil || !strings.Contains(err.Error(), c.want) {
 				t.Errorf("error = %v, want %q", err, c.want)
 			}
 		})

@@ -4,8 +4,17 @@ import (
 	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/event"
+)
+
+// The reasons of the Events that a guard gets for its noout.
+const (
+	reasonNooutExpired  api.Reason = "NooutExpired"
+	reasonOSDsKeptIn    api.Reason = "OSDsKeptIn"
+	reasonOSDsMarkedOut api.Reason = "OSDsMarkedOut"
 )
 
 // markOutDelay is what the mons get to act on a flag's end. They look every 5 s.
@@ -18,21 +27,22 @@ func (k *osdCheck) reportExpiry() {
 		return
 	}
 	reason, message := k.fateOfDownOSDs(turn.Domain)
-	news := false
-	for i, f := range k.record.Flags {
+	fate := event.Event{About: k.request.Guard.Reference(), Type: event.Warning, Reason: reason, Message: message, Key: string(reason)}
+	var told []string
+	for i, f := range k.state.Flags {
 		lapsed := f.State == flagExpired && !k.clock.Now().Before(f.Until.Add(markOutDelay))
-		if lapsed && k.owns(f) && f.Domain == turn.Domain && reason != "" && f.Reported != reason {
-			k.record.Flags[i].Reported = reason
-			news = true
+		if lapsed && k.owns(f) && f.Domain == turn.Domain && reason != "" {
+			told = append(told, f.Reported)
+			k.state.Flags[i].Reported = fate.Key
 		}
 	}
-	if news {
-		k.env.Events.Event(k.request.Guard.Reference(), corev1.EventTypeWarning, reason, message)
+	if len(told) > 0 {
+		k.env.Events.Emit(event.Untold(told, fate)...)
 	}
 }
 
 // fateOfDownOSDs returns an Event, or nothing if none of the domain's OSDs is down.
-func (k *osdCheck) fateOfDownOSDs(domain string) (reason, message string) {
+func (k *osdCheck) fateOfDownOSDs(domain string) (reason api.Reason, message string) {
 	in, out, members := sets.New[int](), sets.New[int](), k.membersIn(domain)
 	for _, o := range k.osds.OSDs {
 		switch {
@@ -49,10 +59,12 @@ func (k *osdCheck) fateOfDownOSDs(domain string) (reason, message string) {
 	}
 	switch {
 	case len(in) > 0:
-		return "OSDsKeptIn", fmt.Sprintf("%sCeph keeps %s in without noout, so that data stays degraded. It marks no OSD out before mon_osd_down_out_interval, "+
-			"below mon_osd_min_in_ratio, or with a whole mon_osd_down_out_subtree_limit down. Bring %s back, or run `ceph osd out` on each", marked, listOSDs(in), domain)
+		return reasonOSDsKeptIn, fmt.Sprintf("%sCeph keeps %s in without noout, so that data stays degraded. "+
+			"It marks no OSD out before mon_osd_down_out_interval, "+
+			"below mon_osd_min_in_ratio, or with a whole mon_osd_down_out_subtree_limit down. "+
+			"Bring %s back, or run `ceph osd out` on each", marked, listOSDs(in), domain)
 	case len(out) > 0:
-		return "OSDsMarkedOut", fmt.Sprintf("%sBring %s back to have it moved back, or purge them if they are gone for good", marked, domain)
+		return reasonOSDsMarkedOut, fmt.Sprintf("%sBring %s back to have it moved back, or purge them if they are gone for good", marked, domain)
 	}
 	return "", ""
 }

@@ -19,14 +19,18 @@ import (
 	events "k8s.io/client-go/tools/record"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
-	"bulkhead.dev/bulkhead/internal/health"
+	"bulkhead.dev/bulkhead/internal/check"
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/test/cephsim"
 )
 
-const namespace = "rook-ceph"
+const (
+	namespace = "rook-ceph"
+	// checkTimeout is health.Timeout. That package imports this one.
+	checkTimeout = 20 * time.Second
+)
 
 // fixture is a client, a simulated Ceph, and the request that the planner would make.
 type fixture struct {
@@ -37,7 +41,7 @@ type fixture struct {
 	events  *events.FakeRecorder
 	clock   *clocktesting.FakePassiveClock
 	sim     *cephsim.Cluster
-	request health.Request
+	request *check.Request
 	// before, if set, sees each command before Ceph does.
 	before func(line string)
 	// fetched counts the bytes of all answers.
@@ -56,12 +60,12 @@ func newFixture(t testing.TB, daemon api.CephDaemon) *fixture {
 	}
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(guard)
 	f.must(err)
-	lists := map[schema.GroupVersionResource]string{api.DrainGuards: "DrainGuardList", Clusters: "CephClusterList"}
+	lists := map[schema.GroupVersionResource]string{api.DrainGuards: "DrainGuardList", api.CephClusters: "CephClusterList"}
 	f.env = &kube.Env{
 		Clients: kube.Clients{Core: f.core, Dynamic: dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), lists, &unstructured.Unstructured{Object: content})},
-		Events:  f.events, Namespace: "bulkhead-system", RookNamespace: namespace,
+		Events:  event.Recorder{Sink: f.events}, Namespace: "bulkhead-system",
 	}
-	f.request.Guard = guard
+	f.request = &check.Request{Guard: guard}
 	for i, host := range []string{"a", "b", "c"} {
 		if daemon == api.CephMon {
 			f.addMember(host, "node-"+host)
@@ -76,7 +80,7 @@ func newFixture(t testing.TB, daemon api.CephDaemon) *fixture {
 
 // restart forgets all that is not stored.
 func (f *fixture) restart() {
-	f.client = New(f.env)
+	f.client = New(f.env, Options{RookNamespace: namespace})
 	f.client.clock, f.client.connect = f.clock, func(string) runner { return f }
 }
 
@@ -106,11 +110,11 @@ func (f *fixture) must(err error) {
 }
 
 func (f *fixture) addMember(id, domain string) {
-	f.request.Members = append(f.request.Members, admission.Subject{ID: id, Domain: domain, Up: true})
+	f.request.Members = append(f.request.Members, check.Member{ID: id, Domain: domain, Up: true})
 }
 
 func (f *fixture) dropMembers(ids ...string) {
-	f.request.Members = slices.DeleteFunc(f.request.Members, func(m admission.Subject) bool { return slices.Contains(ids, m.ID) })
+	f.request.Members = slices.DeleteFunc(f.request.Members, func(m check.Member) bool { return slices.Contains(ids, m.ID) })
 }
 
 // setRunning stops or starts members' pods, and their daemons with them.
@@ -130,32 +134,32 @@ func (f *fixture) answer(prefix string, answer cephsim.Answer) {
 func (f *fixture) advance(d time.Duration) { f.clock.SetTime(f.clock.Now().Add(d)) }
 
 // leave is a departure that needs a pass, and finish one that does not.
-func leave(domain string, members ...string) admission.Departure {
-	return admission.Departure{Domain: domain, Members: members, NeedsPass: true}
+func leave(domain string, members ...string) check.Departure {
+	return check.Departure{Domain: domain, Members: members, NeedsPass: true}
 }
 
-func finish(domain string, members ...string) admission.Departure {
-	return admission.Departure{Domain: domain, Members: members}
+func finish(domain string, members ...string) check.Departure {
+	return check.Departure{Domain: domain, Members: members}
 }
 
-func (f *fixture) check(candidates ...admission.Departure) admission.Finding {
+func (f *fixture) check(candidates ...check.Departure) check.Result {
 	f.request.Candidates = candidates
-	ctx, cancel := context.WithTimeout(f.t.Context(), health.Timeout)
+	ctx, cancel := context.WithTimeout(f.t.Context(), checkTimeout)
 	defer cancel()
 	return f.client.Check(ctx, f.request)
 }
 
 // expect checks one departure. Each text must be part of the message; "" demands none.
-func (f *fixture) expect(d admission.Departure, reason, refusal string) admission.Finding {
+func (f *fixture) expect(d check.Departure, reason, refusal string) check.Result {
 	f.t.Helper()
-	finding := f.check(d)
-	if finding.Passed != (reason == "") || !says(finding.Reason, reason) {
-		f.t.Errorf("passed = %t, reason = %q; want %q", finding.Passed, finding.Reason, reason)
+	result := f.check(d)
+	if result.Passed != (reason == "") || !says(result.Reason, reason) {
+		f.t.Errorf("passed = %t, reason = %q; want %q", result.Passed, result.Reason, reason)
 	}
-	if len(finding.Verdicts) != 1 || !slices.Equal(finding.Verdicts[0].Members, d.Members) || !says(finding.Verdicts[0].Refusal, refusal) {
-		f.t.Errorf("verdicts = %q, want one with the refusal %q", finding.Verdicts, refusal)
+	if len(result.Verdicts) != 1 || !slices.Equal(result.Verdicts[0].Members, d.Members) || !says(result.Verdicts[0].Refusal, refusal) {
+		f.t.Errorf("verdicts = %q, want one with the refusal %q", result.Verdicts, refusal)
 	}
-	return finding
+	return result
 }
 
 func says(message, part string) bool {

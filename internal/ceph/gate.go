@@ -15,9 +15,9 @@ const gateLease = time.Minute
 // operator and --ceph-command. Anyone who can write a DrainGuard can ask for
 // health.ceph, and must not gain a say over someone else's cluster by it.
 type rookGate struct {
-	env       *kube.Env
-	namespace string
-	openUntil atomic.Int64
+	env                          *kube.Env
+	namespace, operatorNamespace string
+	openUntil                    atomic.Int64
 }
 
 type sweepingKey struct{}
@@ -29,7 +29,7 @@ func sweeping(ctx context.Context) context.Context {
 }
 
 func (g *rookGate) open(ctx context.Context) (bool, error) {
-	if g.namespace == g.env.RookNamespace || ctx.Value(sweepingKey{}) != nil || time.Now().Unix() < g.openUntil.Load() {
+	if g.namespace == g.operatorNamespace || ctx.Value(sweepingKey{}) != nil || time.Now().Unix() < g.openUntil.Load() {
 		return true, nil
 	}
 	clusters, err := listClusters(ctx, g.env, g.namespace)

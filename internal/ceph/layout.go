@@ -18,8 +18,8 @@ type Layout struct {
 	Level string
 }
 
-// Survey asks the mons for the cluster's layout. It needs no mgr.
-func (c *Client) Survey(ctx context.Context, namespace string) (Layout, error) {
+// Layout asks the mons for the cluster's layout. It needs no mgr.
+func (c *Client) Layout(ctx context.Context, namespace string) (Layout, error) {
 	k := c.cluster(namespace)
 	q, err := k.quorumStatus(ctx)
 	if err != nil {

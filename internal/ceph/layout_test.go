@@ -18,7 +18,7 @@ func TestSurvey(t *testing.T) {
 				s.Pools = append(s.Pools, cephsim.Pool{Name: level, Level: level, Size: 3, MinSize: 2})
 			}
 		})
-		layout, err := f.client.Survey(t.Context(), namespace)
+		layout, err := f.client.Layout(t.Context(), namespace)
 		if f.equal("mons", layout.Mons, "a", "b", "c"); err != nil || layout.Level != want {
 			t.Errorf("pools on %q: level %q, %v; want %q", levels, layout.Level, err, want)
 		}

@@ -15,8 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"bulkhead.dev/bulkhead/internal/admission"
-	"bulkhead.dev/bulkhead/internal/health"
+	"bulkhead.dev/bulkhead/internal/check"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
@@ -106,7 +105,7 @@ func (c *cluster) voting(ctx context.Context, q *quorumStatus) sets.Set[string] 
 	return voting
 }
 
-func (c *cluster) checkMons(ctx context.Context, request health.Request) admission.Finding {
+func (c *cluster) checkMons(ctx context.Context, request *check.Request) check.Result {
 	q, err := c.quorumStatus(ctx)
 	var voting sets.Set[string]
 	call := func(ctx context.Context) { voting = c.voting(ctx, q) }
@@ -118,21 +117,21 @@ func (c *cluster) checkMons(ctx context.Context, request health.Request) admissi
 		err = errors.New("the mons are holding an election")
 	}
 	if err != nil {
-		finding := refuseAll(request, err)
-		finding.Voters, _ = c.voters.get(struct{}{})
-		return finding
+		result := refuseAll(request, err)
+		result.Voters, _ = c.voters.get(struct{}{})
+		return result
 	}
 	v := vote{voters: q.voters(), voting: voting}
 	c.voters.put(struct{}{}, v.voters)
 	if v.replacing, err = c.replacing(ctx, v.voters, request.Members); err != nil {
-		finding := refuseAll(request, err)
-		finding.Voters = v.voters
-		return finding
+		result := refuseAll(request, err)
+		result.Voters = v.voters
+		return result
 	}
 	if len(request.Candidates) > 0 {
 		v.rookWait = c.awaitRook(ctx, &c.monPatience)
 	}
-	return v.find(request.Question)
+	return v.find(request)
 }
 
 // vote is the state of the mons.
@@ -145,10 +144,10 @@ type vote struct {
 	rookWait string
 }
 
-func (v vote) find(q admission.Question) admission.Finding {
-	finding := admission.Finding{Voters: v.voters}
-	members := map[string]admission.Subject{}
-	for _, m := range q.Members {
+func (v vote) find(request *check.Request) check.Result {
+	result := check.Result{Voters: v.voters}
+	members := map[string]check.Member{}
+	for _, m := range request.Members {
 		members[m.ID] = m
 	}
 	// A mon whose pod is down does not fail the check. The planner counts it, and
@@ -158,9 +157,9 @@ func (v vote) find(q admission.Question) admission.Finding {
 		m, isMember := members[name]
 		switch voting := v.voting.Has(name); {
 		case voting && !isMember && !v.replacing.Has(name):
-			finding.Outside = append(finding.Outside, name)
+			result.Outside = append(result.Outside, name)
 		case !voting && isMember:
-			finding.Down = append(finding.Down, name)
+			result.Down = append(result.Down, name)
 		}
 		if !v.voting.Has(name) && (!isMember || m.Up) {
 			absent = append(absent, name)
@@ -168,30 +167,31 @@ func (v vote) find(q admission.Question) admission.Finding {
 	}
 	switch {
 	case len(v.replacing) > 0:
-		finding.Reason = fmt.Sprintf("a mon failover is under way (mon %s): wait for Rook to finish it", listNames(sets.List(v.replacing)))
+		result.Reason = fmt.Sprintf("a mon failover is under way (mon %s): wait for Rook to finish it", listNames(sets.List(v.replacing)))
 	case len(absent) > 0:
-		finding.Reason = fmt.Sprintf("mon %s is not in quorum: wait for it to join, and see `ceph quorum_status`", listNames(absent))
+		result.Reason = fmt.Sprintf("mon %s is not in quorum: wait for it to join, and see `ceph quorum_status`", listNames(absent))
 	}
-	finding.Passed = finding.Reason == ""
-	for _, d := range q.Candidates {
-		refusal := v.vet(d, finding.Reason)
-		finding.Verdicts = append(finding.Verdicts, admission.Verdict{Members: d.Members, Refusal: refusal})
+	result.Passed = result.Reason == ""
+	for _, d := range request.Candidates {
+		refusal := v.vet(d, result.Reason)
+		result.Verdicts = append(result.Verdicts, check.Verdict{Members: d.Members, Refusal: refusal})
 		if refusal == "" {
 			break
 		}
 	}
-	return finding
+	return result
 }
 
 // vet does the sum itself: `mon ok-to-stop` counts a mon that has just stopped.
-func (v vote) vet(d admission.Departure, fault string) string {
+func (v vote) vet(d check.Departure, fault string) string {
 	left := v.voting.Difference(sets.New(d.Members...))
 	costsVotes := len(left) < len(v.voting)
 	switch {
 	case fault != "" && (d.NeedsPass || costsVotes && len(v.replacing) > 0):
 		return fault
 	case len(left) <= len(v.voters)/2:
-		return fmt.Sprintf("without mon %s, %d of %d mons would be in quorum, which is no majority", listNames(d.Members), len(left), len(v.voters))
+		return fmt.Sprintf("without mon %s, %d of %d mons would be in quorum, which is no majority",
+			listNames(d.Members), len(left), len(v.voters))
 	case costsVotes:
 		return v.rookWait
 	}
@@ -200,7 +200,7 @@ func (v vote) vet(d admission.Departure, fault string) string {
 
 // replacing finds a failover, of which Rook keeps no flag: it scales the old mon
 // to 0, and lists the new one in its ConfigMap before that runs.
-func (c *cluster) replacing(ctx context.Context, voters []string, members []admission.Subject) (sets.Set[string], error) {
+func (c *cluster) replacing(ctx context.Context, voters []string, members []check.Member) (sets.Set[string], error) {
 	replacing := sets.New[string]()
 	endpoints, err := c.env.Core.CoreV1().ConfigMaps(c.namespace).Get(ctx, EndpointsName, metav1.GetOptions{})
 	if err == nil {
@@ -216,7 +216,8 @@ func (c *cluster) replacing(ctx context.Context, voters []string, members []admi
 		return replacing, nil
 	}
 	// External and floating mons have no ReplicaSet with these labels.
-	owners, err := c.env.Core.AppsV1().ReplicaSets(c.namespace).List(ctx, metav1.ListOptions{LabelSelector: "app=" + MonApp + ",!" + MonCanaryLabel})
+	owners, err := c.env.Core.AppsV1().ReplicaSets(c.namespace).List(ctx,
+		metav1.ListOptions{LabelSelector: "app=" + MonApp + ",!" + MonCanaryLabel})
 	if err != nil {
 		return nil, fmt.Errorf("list the mons' ReplicaSets: %w", kube.Explain(err))
 	}

@@ -100,9 +100,9 @@ func TestMonCheck(t *testing.T) {
 				if c.refusal == same {
 					c.refusal = c.reason
 				}
-				finding := f.expect(leave("node-b", "b"), c.reason, c.refusal)
-				f.equal("down", finding.Down, c.down...)
-				f.equal("outside", finding.Outside, c.outside...)
+				result := f.expect(leave("node-b", "b"), c.reason, c.refusal)
+				f.equal("down", result.Down, c.down...)
+				f.equal("outside", result.Outside, c.outside...)
 			})
 		})
 	}

@@ -3,16 +3,16 @@ package ceph
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
 )
 
 // MaintenanceTimeout reads osdMaintenanceTimeout, in which 0 means 30 minutes.
@@ -35,9 +35,9 @@ func nameable(bucket string) bool {
 }
 
 // keepFlags brings noout into line with the turn and the accepted departure.
-func (k *osdCheck) keepFlags(ctx context.Context, accepted *admission.Departure, passed bool) error {
+func (k *osdCheck) keepFlags(ctx context.Context, accepted *check.Departure, passed bool) error {
 	now, present := k.clock.Now().UTC().Truncate(time.Second), k.osds.noout()
-	k.record.yieldMissing(present, k.owns)
+	k.state.yieldMissing(present, k.owns)
 	turn := k.request.Turn
 	// A turn can begin with no verdict: through an Open budget, or before a handover.
 	if turn != nil {
@@ -46,7 +46,7 @@ func (k *osdCheck) keepFlags(ctx context.Context, accepted *admission.Departure,
 		}
 	}
 	if next := cmp.Or(accepted, k.nextInLine()); next != nil && (turn == nil || turn.Domain != next.Domain) {
-		k.record.Flags = slices.DeleteFunc(k.record.Flags, func(f flag) bool {
+		k.state.Flags = slices.DeleteFunc(k.state.Flags, func(f flag) bool {
 			return k.owns(f) && f.Domain == next.Domain && !f.ours() && !now.Before(f.Until) // left from an earlier turn
 		})
 		if err := k.claim(ctx, next.Domain, now, present); err != nil {
@@ -55,16 +55,16 @@ func (k *osdCheck) keepFlags(ctx context.Context, accepted *admission.Departure,
 	}
 	k.reportExpiry()
 	wanted := func(f flag) bool { return !k.owns(f) || k.wants(f, passed) }
-	raised, err := k.raise(ctx, k.record, func(f flag) bool { return k.owns(f) && wanted(f) && now.Before(f.Until) })
+	raised, err := k.raise(ctx, k.state, func(f flag) bool { return k.owns(f) && wanted(f) && now.Before(f.Until) })
 	if err != nil || raised {
 		return err // A node waits for this answer. The next check lowers the last turn's flag.
 	}
-	return k.lower(ctx, k.record, present, wanted, []*api.DrainGuard{k.request.Guard})
+	return k.lower(ctx, k.state, present, wanted, []*api.DrainGuard{k.request.Guard})
 }
 
 // nextInLine returns the departure that waits only for the open turn's OSDs to boot and catch up, or nil.
 // Its flag is set meanwhile, since the mons take a second to commit one.
-func (k *osdCheck) nextInLine() *admission.Departure {
+func (k *osdCheck) nextInLine() *check.Departure {
 	turn := k.request.Turn
 	if turn == nil || k.turnIsOverdue() || len(k.request.Candidates) == 0 || !k.membersIn(turn.Domain).IsSuperset(k.needed()) {
 		return nil
@@ -85,12 +85,12 @@ func (k *osdCheck) owns(f flag) bool { return f.Guard == k.request.Guard.Name }
 func (k *osdCheck) wants(f flag, passed bool) bool {
 	inTurn := k.request.Turn != nil && k.request.Turn.Domain == f.Domain
 	// The planner may be admitting a candidate on an earlier verdict at this moment.
-	proposed := slices.ContainsFunc(k.request.Candidates, func(d admission.Departure) bool { return d.Domain == f.Domain })
-	away := slices.ContainsFunc(k.request.Members, func(m admission.Subject) bool { return m.Domain == f.Domain && !m.Up })
+	proposed := slices.ContainsFunc(k.request.Candidates, func(d check.Departure) bool { return d.Domain == f.Domain })
+	away := slices.ContainsFunc(k.request.Members, func(m check.Member) bool { return m.Domain == f.Domain && !m.Up })
 	return inTurn || proposed && (passed || !k.turnIsOverdue()) || f.Inherited && (!passed || away)
 }
 
-// claim adds a domain's flags to the record in memory, to last from since.
+// claim adds a domain's flags to the state in memory, to last from since.
 func (k *osdCheck) claim(ctx context.Context, domain string, since time.Time, present sets.Set[string]) error {
 	tree, err := k.crushTree(ctx, k.osds)
 	if err != nil {
@@ -99,9 +99,9 @@ func (k *osdCheck) claim(ctx context.Context, domain string, since time.Time, pr
 	timeout := k.maintenanceTimeout()
 	inTurn := k.request.Turn != nil && k.request.Turn.Domain == domain
 	for _, target := range k.targets(tree, domain) {
-		i := slices.IndexFunc(k.record.Flags, func(f flag) bool { return k.owns(f) && f.Target == target })
+		i := slices.IndexFunc(k.state.Flags, func(f flag) bool { return k.owns(f) && f.Target == target })
 		if i >= 0 {
-			f := &k.record.Flags[i]
+			f := &k.state.Flags[i]
 			if inTurn && !f.Inherited && since.After(f.Since) {
 				f.Since = since // the wait for other guards does not count
 			}
@@ -114,7 +114,7 @@ func (k *osdCheck) claim(ctx context.Context, domain string, since time.Time, pr
 		} else if !k.clock.Now().Before(f.Until) {
 			f.State = flagExpired
 		}
-		k.record.Flags = append(k.record.Flags, f)
+		k.state.Flags = append(k.state.Flags, f)
 	}
 	return nil
 }
@@ -136,7 +136,7 @@ func (k *osdCheck) targets(tree *crushTree, domain string) []string {
 
 // yieldMissing notes the flags that a person has unset. Setting one again would
 // be a fight, and one that appears later is theirs.
-func (r *record) yieldMissing(present sets.Set[string], among func(flag) bool) {
+func (r *clusterState) yieldMissing(present sets.Set[string], among func(flag) bool) {
 	for i, f := range r.Flags {
 		if among(f) && f.State == flagSet && !present.Has(f.Target) {
 			r.Flags[i].State = flagYielded
@@ -145,7 +145,7 @@ func (r *record) yieldMissing(present sets.Set[string], among func(flag) bool) {
 }
 
 // raise records the flags that are due, and only then sets them.
-func (c *cluster) raise(ctx context.Context, r *record, due func(flag) bool) (raised bool, err error) {
+func (c *cluster) raise(ctx context.Context, r *clusterState, due func(flag) bool) (raised bool, err error) {
 	var targets []string
 	for _, f := range r.Flags {
 		if f.State == flagSetting && due(f) {
@@ -171,7 +171,9 @@ func (c *cluster) raise(ctx context.Context, r *record, due func(flag) bool) (ra
 
 // lower unsets our flags that have expired or are not wanted, and only then
 // forgets them. The guards given hear of their flags' expiry.
-func (c *cluster) lower(ctx context.Context, r *record, present sets.Set[string], wanted func(flag) bool, guards []*api.DrainGuard) error {
+func (c *cluster) lower(
+	ctx context.Context, r *clusterState, present sets.Set[string], wanted func(flag) bool, guards []*api.DrainGuard,
+) error {
 	var targets []string
 	var kept, expired []flag
 	for _, f := range r.Flags {
@@ -180,7 +182,8 @@ func (c *cluster) lower(ctx context.Context, r *record, present sets.Set[string]
 			if present.Has(f.Target) || f.State == flagSetting {
 				targets = append(targets, f.Target)
 			}
-			if f.State = flagExpired; wanted(f) {
+			f.State = flagExpired
+			if wanted(f) {
 				expired = append(expired, f)
 			}
 		}
@@ -196,8 +199,9 @@ func (c *cluster) lower(ctx context.Context, r *record, present sets.Set[string]
 	}
 	for _, f := range expired {
 		if i := slices.IndexFunc(guards, func(g *api.DrainGuard) bool { return g.Name == f.Guard }); i >= 0 {
-			c.env.Events.Eventf(guards[i].Reference(), corev1.EventTypeWarning, "NooutExpired",
-				"Took noout off %s, because its maintenance has outlasted the timeout. Ceph may now mark its down OSDs out, or keep them in; an Event will say which", f.Target)
+			c.env.Events.Warning(guards[i].Reference(), reasonNooutExpired,
+				fmt.Sprintf("Took noout off %s, because its maintenance has outlasted the timeout. "+
+					"Ceph may now mark its down OSDs out, or keep them in; an Event will say which", f.Target))
 		}
 	}
 	r.Flags = kept

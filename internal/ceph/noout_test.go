@@ -6,14 +6,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
+	"bulkhead.dev/bulkhead/internal/members"
 	"bulkhead.dev/bulkhead/test/cephsim"
 )
 
@@ -28,7 +29,7 @@ func inTurn(t *testing.T) *fixture {
 func (f *fixture) beginTurn() {
 	f.t.Helper()
 	f.expect(leave("a", "0", "1"), "", "")
-	f.request.Turn = &admission.OpenTurn{Domain: "a", Began: f.clock.Now()}
+	f.request.Turn = &check.Turn{Domain: "a", Began: f.clock.Now()}
 	f.setRunning(false, "0", "1")
 	f.check()
 }
@@ -45,7 +46,7 @@ func (f *fixture) stored() string {
 	if f.must(err); len(list.Items) == 0 {
 		return ""
 	}
-	return list.Items[0].Data[RecordKey]
+	return list.Items[0].Data[StateKey]
 }
 
 func (f *fixture) expectNoTrace() {
@@ -116,7 +117,7 @@ func TestNooutComesOffWhenTheCandidateGivesUp(t *testing.T) {
 
 func TestNooutFollowsATurnThatHadNoVerdict(t *testing.T) {
 	f := newFixture(t, api.CephOSD)
-	f.request.Turn = &admission.OpenTurn{Domain: "c", Began: f.clock.Now()}
+	f.request.Turn = &check.Turn{Domain: "c", Began: f.clock.Now()}
 	f.check()
 	f.expectNoout("c")
 }
@@ -156,7 +157,7 @@ func TestNothingLeavesWithoutNoout(t *testing.T) {
 		t.Run("the record is "+text, func(t *testing.T) {
 			f := newFixture(t, api.CephOSD)
 			f.must(f.core.Tracker().Add(&corev1.ConfigMap{
-				ObjectMeta: metav1.ObjectMeta{Name: recordPrefix + namespace, Namespace: f.env.Namespace}, Data: map[string]string{RecordKey: text},
+				ObjectMeta: metav1.ObjectMeta{Name: statePrefix + namespace, Namespace: f.env.Namespace}, Data: map[string]string{StateKey: text},
 			}))
 			f.expect(leave("a", "0", "1"), "damaged", "damaged")
 			f.equal("writes", f.writes())
@@ -191,19 +192,8 @@ func TestAPersonsNooutIsLeftAlone(t *testing.T) {
 	})
 }
 
-func expiredFlags(t *testing.T) (count float64) {
-	families, err := prometheus.DefaultGatherer.Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, family := range families {
-		for _, metric := range family.GetMetric() {
-			if family.GetName() == "bulkhead_ceph_noout_flags" && metric.GetLabel()[1].GetValue() == "expired" {
-				count += metric.GetGauge().GetValue()
-			}
-		}
-	}
-	return count
+func (f *fixture) expiredFlags() float64 {
+	return testutil.ToFloat64(f.client.flagCount.WithLabelValues(namespace, string(flagExpired)))
 }
 
 func TestNooutExpires(t *testing.T) {
@@ -220,11 +210,11 @@ func TestNooutExpires(t *testing.T) {
 			f.expectNoout()
 			f.check()
 			f.sweep()
-			if f.expectNoout(); len(f.events.Events) != 1 || expiredFlags(t) != 1 {
-				t.Errorf("%d Events and %v expired flags, want one of each", len(f.events.Events), expiredFlags(t))
+			if f.expectNoout(); len(f.events.Events) != 1 || f.expiredFlags() != 1 {
+				t.Errorf("%d Events and %v expired flags, want one of each", len(f.events.Events), f.expiredFlags())
 			}
 			f.endTurn()
-			if f.sweep(); expiredFlags(t) != 0 {
+			if f.sweep(); f.expiredFlags() != 0 {
 				t.Error("the gauge outlasts the turn")
 			}
 			f.beginTurn()
@@ -271,7 +261,7 @@ func TestSweepClearsTheFlagsOfADeletedGuard(t *testing.T) {
 }
 
 func TestADomainThatCephCannotNameIsFlaggedByOSD(t *testing.T) {
-	for _, domain := range []string{"1", "all", "not-a-bucket", admission.UnknownDomain + "member/0", "c"} {
+	for _, domain := range []string{"1", "all", "not-a-bucket", members.UnknownDomain + "member/0", "c"} {
 		t.Run(domain, func(t *testing.T) {
 			f := newFixture(t, api.CephOSD)
 			f.sim.Edit(func(s *cephsim.State) { s.OSDs[0].Zone, s.OSDs[1].Zone, s.OSDs[2].Zone = "1", "1", "all" })
@@ -302,7 +292,7 @@ func TestInheritedNoout(t *testing.T) {
 	})
 	t.Run("keeps Rook's clock", func(t *testing.T) {
 		f := inherit(t)
-		f.request.Turn = &admission.OpenTurn{Domain: "a", Began: f.clock.Now()}
+		f.request.Turn = &check.Turn{Domain: "a", Began: f.clock.Now()}
 		f.advance(10 * time.Minute)
 		f.check()
 		f.expectNoout()

@@ -11,7 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/check"
 )
 
 const (
@@ -51,10 +51,10 @@ func (k *osdCheck) observe(ctx context.Context) (*observation, error) {
 		o.osds, mapErr = k.osdMap(ctx)
 	}
 	pgs := int(k.healthyPGs.Load())
-	finishing := slices.ContainsFunc(k.request.Candidates, func(d admission.Departure) bool { return !d.NeedsPass })
+	finishing := slices.ContainsFunc(k.request.Candidates, func(d check.Departure) bool { return !d.NeedsPass })
 	// For most of a turn the map alone fails the check. Each call spared is a start of
 	// Python: the others could hang on an OSD that is stopping, or starve this one of CPU.
-	if pgs == 0 || !finishing && slices.ContainsFunc(k.request.Members, func(m admission.Subject) bool { return !m.Up }) {
+	if pgs == 0 || !finishing && slices.ContainsFunc(k.request.Members, func(m check.Member) bool { return !m.Up }) {
 		readMap()
 		if mapErr != nil || !finishing && k.plainlyDown(o.osds) {
 			return &o, mapErr
@@ -113,7 +113,7 @@ func (c *cluster) livesChanged(ctx context.Context, since *osdMap) bool {
 // plainlyDown tells whether an OSD is down that nothing in the PGs could excuse.
 func (k *osdCheck) plainlyDown(m *osdMap) bool {
 	return slices.ContainsFunc(m.OSDs, func(o osd) bool {
-		return o.Up == 0 && o.In != 0 && o.UpFrom > 0 && !slices.Contains(k.request.Guard.Spec.Excused, strconv.Itoa(o.ID))
+		return o.Up == 0 && o.In != 0 && o.UpFrom > 0 && !slices.Contains(k.request.Excused, strconv.Itoa(o.ID))
 	})
 }
 

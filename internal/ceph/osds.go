@@ -10,22 +10,21 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"bulkhead.dev/bulkhead/internal/admission"
-	"bulkhead.dev/bulkhead/internal/health"
+	"bulkhead.dev/bulkhead/internal/check"
 )
 
 // osdCheck is one run of the check for an OSD guard.
 type osdCheck struct {
 	*cluster
 	*observation
-	request health.Request
+	request *check.Request
 	clean   *regexp.Regexp
-	members map[int]admission.Subject
-	record  *record
+	members map[int]check.Member
+	state   *clusterState
 }
 
-func (c *cluster) checkOSDs(ctx context.Context, request health.Request) admission.Finding {
-	k := &osdCheck{cluster: c, request: request, members: map[int]admission.Subject{}}
+func (c *cluster) checkOSDs(ctx context.Context, request *check.Request) check.Result {
+	k := &osdCheck{cluster: c, request: request, members: map[int]check.Member{}}
 	var err error
 	if k.clean, err = cleanStates(request.Guard.Spec.Health.Ceph.PGHealthyRegex); err != nil {
 		return refuseAll(request, err)
@@ -44,51 +43,51 @@ func (c *cluster) checkOSDs(ctx context.Context, request health.Request) admissi
 		c.healthyPGs.Store(int64(k.osds.pgCount()))
 	}
 
-	c.recordLock.Lock()
-	defer c.recordLock.Unlock()
-	var recordErr error
-	if k.record, recordErr = c.load(ctx, request.ReadOnly); recordErr != nil {
-		return refuseAll(request, recordErr)
+	c.stateLock.Lock()
+	defer c.stateLock.Unlock()
+	var stateErr error
+	if k.state, stateErr = c.load(ctx); stateErr != nil {
+		return refuseAll(request, stateErr)
 	}
 	if err != nil {
 		// An election in the middle of a turn must not revoke the excuses that it rests on.
-		finding := refuseAll(request, err)
-		finding.Excused = k.memberIDs(sets.KeySet(k.record.Excused))
-		return finding
+		result := refuseAll(request, err)
+		result.Excused = k.memberIDs(sets.KeySet(k.state.Excused))
+		return result
 	}
 	return k.find(ctx)
 }
 
-func (k *osdCheck) find(ctx context.Context) admission.Finding {
-	k.record.bind(k.osds.FSID)
-	k.record.Excused = k.excuses()
+func (k *osdCheck) find(ctx context.Context) check.Result {
+	k.state.bind(k.osds.FSID)
+	k.state.Excused = k.excuses()
 	down := k.down()
-	finding := admission.Finding{
+	result := check.Result{
 		Reason:  k.fault(),
 		Down:    k.memberIDs(down),
-		Excused: k.memberIDs(sets.KeySet(k.record.Excused)),
+		Excused: k.memberIDs(sets.KeySet(k.state.Excused)),
 	}
-	finding.Passed = finding.Reason == ""
+	result.Passed = result.Reason == ""
 
-	var accepted *admission.Departure
+	var accepted *check.Departure
 	for _, d := range k.request.Candidates {
-		refusal := k.vet(ctx, d, finding.Reason)
-		finding.Verdicts = append(finding.Verdicts, admission.Verdict{Members: d.Members, Refusal: refusal})
+		refusal := k.vet(ctx, d, result.Reason)
+		result.Verdicts = append(result.Verdicts, check.Verdict{Members: d.Members, Refusal: refusal})
 		if refusal == "" {
 			accepted = &d
 			break
 		}
 	}
-	if k.request.ReadOnly {
-		return finding
+	if k.env.DryRun {
+		return result
 	}
-	if err := k.keepFlags(ctx, accepted, finding.Passed); err != nil {
-		finding.Passed, finding.Reason = false, "cannot keep noout: "+err.Error()
+	if err := k.keepFlags(ctx, accepted, result.Passed); err != nil {
+		result.Passed, result.Reason = false, "cannot keep noout: "+err.Error()
 		if accepted != nil {
-			finding.Verdicts[len(finding.Verdicts)-1].Refusal = finding.Reason
+			result.Verdicts[len(result.Verdicts)-1].Refusal = result.Reason
 		}
 	}
-	return finding
+	return result
 }
 
 func (k *osdCheck) memberIDs(osds sets.Set[int]) []string {
@@ -117,8 +116,8 @@ func (k *osdCheck) down() sets.Set[int] {
 
 // needed returns the OSDs that are down, and that neither Ceph nor a person has excused.
 func (k *osdCheck) needed() sets.Set[int] {
-	needed := k.down().Difference(sets.KeySet(k.record.Excused))
-	for _, member := range k.request.Guard.Spec.Excused {
+	needed := k.down().Difference(sets.KeySet(k.state.Excused))
+	for _, member := range k.request.Excused {
 		if id, err := parseOSD(member); err == nil {
 			needed.Delete(id)
 		}
@@ -137,7 +136,7 @@ func (k *osdCheck) excuses() map[int]int {
 		if !exists && k.members[id].Up {
 			continue // more likely the wrong cluster than a purged OSD
 		}
-		if upFrom, was := k.record.Excused[id]; o.In == 0 && (recovered || was && (upFrom == o.UpFrom || !exists)) {
+		if upFrom, was := k.state.Excused[id]; o.In == 0 && (recovered || was && (upFrom == o.UpFrom || !exists)) {
 			excused[id] = o.UpFrom
 		}
 	}
@@ -148,7 +147,8 @@ func (k *osdCheck) excuses() map[int]int {
 func (k *osdCheck) fault() string {
 	needed := k.needed()
 	if unknown := needed.Difference(sets.KeySet(k.osds.byID())); len(unknown) > 0 {
-		return fmt.Sprintf("Ceph has no %s: remove the Deployment of an OSD that was purged, or check that this is the right cluster", listOSDs(unknown))
+		return fmt.Sprintf("Ceph has no %s: remove the Deployment of an OSD that was purged, or check that this is the right cluster",
+			listOSDs(unknown))
 	}
 	switch {
 	case k.err != nil:
@@ -164,7 +164,7 @@ func (k *osdCheck) fault() string {
 func (k *osdCheck) dataFault(clean *regexp.Regexp) string {
 	if states := k.pgs.unclean(clean); len(states) > 0 {
 		// One state, since the whole set changes by the second during recovery.
-		return fmt.Sprintf("PGs are not clean (%s): wait for recovery, and see `ceph health detail`", telling(states))
+		return fmt.Sprintf("PGs are not clean (%s): wait for recovery, and see `ceph health detail`", sumUp(states))
 	}
 	if !k.pgs.complete(k.osds) {
 		return "the mgr has not yet heard from every PG"
@@ -178,13 +178,13 @@ func (k *osdCheck) dataFault(clean *regexp.Regexp) string {
 	return ""
 }
 
-var gravity = regexp.MustCompile(`\b(down|incomplete|inconsistent|unknown|stale|degraded|undersized|remapped)\b`)
+var graveStates = regexp.MustCompile(`\b(down|incomplete|inconsistent|unknown|stale|degraded|undersized|remapped)\b`)
 
-// telling picks the word that best sums up some unclean states.
-func telling(states []string) string {
+// sumUp picks the word that best sums up some unclean states.
+func sumUp(states []string) string {
 	words := map[string]bool{}
 	for _, state := range states {
-		for _, word := range gravity.FindAllString(state, -1) {
+		for _, word := range graveStates.FindAllString(state, -1) {
 			words[word] = true
 		}
 	}

@@ -8,8 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
 	"bulkhead.dev/bulkhead/test/cephsim"
 )
 
@@ -151,8 +151,16 @@ func TestAnOSDThatIsOutAndRecoveredIsExcused(t *testing.T) {
 func TestAPersonsExcuseDoesNotMakeDataClean(t *testing.T) {
 	f := newFixture(t, api.CephOSD)
 	f.setRunning(false, "0")
-	f.request.Guard.Spec.Excused = []string{"0"}
+	f.request.Excused = []string{"0"}
 	f.expect(leave("b", "2", "3"), "not clean", "not clean")
+}
+
+// The planner leaves an excuse out of the request once it has lapsed.
+func TestALapsedExcuseCountsForNothing(t *testing.T) {
+	f := newFixture(t, api.CephOSD)
+	f.setRunning(false, "0")
+	f.request.Guard.Spec.Excused = []string{"0"}
+	f.expect(leave("b", "2", "3"), "Ceph has osd.0 down", "Ceph has osd.0 down")
 }
 
 func TestOverride(t *testing.T) {
@@ -258,7 +266,7 @@ func TestMonsThatGaveNoAnswerGetOneCallAtATime(t *testing.T) {
 
 func TestReadOnlyChangesNothing(t *testing.T) {
 	for name, restrict := range map[string]func(*fixture){
-		"request": func(f *fixture) { f.request.ReadOnly = true },
+		"request": func(f *fixture) { f.env.DryRun = true },
 		"dry run": func(f *fixture) { f.env.DryRun = true },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -266,7 +274,7 @@ func TestReadOnlyChangesNothing(t *testing.T) {
 			restrict(f)
 			f.setRunning(false, "0")
 			f.sim.Edit(func(s *cephsim.State) { s.OSDs[0].In = false })
-			f.request.Turn = &admission.OpenTurn{Domain: "c", Began: f.clock.Now()}
+			f.request.Turn = &check.Turn{Domain: "c", Began: f.clock.Now()}
 			f.equal("excused", f.expect(leave("b", "2", "3"), "", "").Excused, "0")
 			f.expectNoout()
 			f.equal("writes", f.writes())

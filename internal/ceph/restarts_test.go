@@ -75,7 +75,7 @@ func TestALargeClustersStaleSummaryProvesNothing(t *testing.T) {
 		"a restart while we were off": {func(f *fixture) { f.bounce("50"); f.restart() }, "have not reported since osd.50"},
 		"a stop that a person excused": {func(f *fixture) {
 			f.setRunning(false, "50")
-			f.request.Guard.Spec.Excused = []string{"50"}
+			f.request.Excused = []string{"50"}
 		}, "have not reported since osd.50"},
 		"a purge": {func(f *fixture) {
 			f.sim.Edit(func(s *cephsim.State) { delete(s.OSDs, 50) })

@@ -11,13 +11,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
-
-// Clusters is Rook's CephCluster resource.
-var Clusters = schema.GroupVersionResource{Group: "ceph.rook.io", Version: "v1", Resource: "cephclusters"}
 
 const (
 	// rookStall is how long Rook may stay at one step while nothing else keeps a node waiting.
@@ -44,7 +41,7 @@ type rookCluster struct {
 
 // listClusters reads live. Without Rook's CRD there are none.
 func listClusters(ctx context.Context, env *kube.Env, namespace string) ([]rookCluster, error) {
-	list, err := env.Dynamic.Resource(Clusters).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	list, err := env.Dynamic.Resource(api.CephClusters).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -84,7 +81,7 @@ func (c *cluster) rookStep(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	// An operator that a drain has evicted leaves the condition as it was.
-	operators, err := c.env.Core.CoreV1().Pods(c.env.RookNamespace).List(ctx, metav1.ListOptions{LabelSelector: "app=" + operatorApp})
+	operators, err := c.env.Core.CoreV1().Pods(c.options.RookNamespace).List(ctx, metav1.ListOptions{LabelSelector: "app=" + operatorApp})
 	if err != nil {
 		return "", fmt.Errorf("look for Rook's operator: %w", kube.Explain(err))
 	}

@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
 	"bulkhead.dev/bulkhead/test/cephsim"
 )
 
@@ -17,7 +17,7 @@ const updating = "Rook is updating"
 
 func (f *fixture) setProgress(status, message string) {
 	patch := fmt.Appendf(nil, `{"status":{"phase":"Ready","conditions":[{"type":"Progressing","status":%q,"message":%q}]}}`, status, message)
-	_, err := f.env.Dynamic.Resource(Clusters).Namespace(namespace).Patch(f.t.Context(), "ceph", types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := f.env.Dynamic.Resource(api.CephClusters).Namespace(namespace).Patch(f.t.Context(), "ceph", types.MergePatchType, patch, metav1.PatchOptions{})
 	f.must(err)
 }
 
@@ -29,7 +29,7 @@ func underUpdate(t *testing.T, daemon api.CephDaemon) *fixture {
 }
 
 // keepWaiting checks a departure every ten seconds for a time, and expects it to wait for Rook.
-func (f *fixture) keepWaiting(d admission.Departure, period time.Duration) {
+func (f *fixture) keepWaiting(d check.Departure, period time.Duration) {
 	f.t.Helper()
 	for range period / (10 * time.Second) {
 		f.expect(d, "", updating)
@@ -38,7 +38,7 @@ func (f *fixture) keepWaiting(d admission.Departure, period time.Duration) {
 }
 
 func TestNoNewTurnWhileRookUpdates(t *testing.T) {
-	for daemon, d := range map[api.CephDaemon]admission.Departure{api.CephOSD: leave("b", "2", "3"), api.CephMon: leave("node-b", "b")} {
+	for daemon, d := range map[api.CephDaemon]check.Departure{api.CephOSD: leave("b", "2", "3"), api.CephMon: leave("node-b", "b")} {
 		f := underUpdate(t, daemon)
 		f.expect(d, "", updating)
 		f.expectNoout()
@@ -51,7 +51,7 @@ func TestAnOSDThatRookRestartsOpensNoTurnForItsHost(t *testing.T) {
 	f := underUpdate(t, api.CephOSD)
 	f.setRunning(false, "0")
 	f.expect(finish("a", "0", "1"), "osd.0 down", updating)
-	f.request.Turn = &admission.OpenTurn{Domain: "a", Began: f.clock.Now()}
+	f.request.Turn = &check.Turn{Domain: "a", Began: f.clock.Now()}
 	f.expect(finish("a", "0", "1"), "osd.0 down", "")
 }
 

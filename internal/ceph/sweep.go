@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
@@ -20,10 +19,10 @@ import (
 // sweepEvery bounds how long a flag outlives a guard whose deletion wakes nothing.
 const sweepEvery = 30 * time.Second
 
-var flagCount = promauto.NewGaugeVec(prometheus.GaugeOpts{
+var flagCountOpts = prometheus.GaugeOpts{
 	Name: "bulkhead_ceph_noout_flags",
 	Help: "The noout flags of open turns, by state: setting, set, yielded (to a person) or expired (the turn outlasted its timeout).",
-}, []string{"ceph_namespace", "state"})
+}
 
 // Sweep unsets the flags that no check will: those whose guard has gone, and
 // those that expire while their guard is not being checked. It returns how soon
@@ -33,22 +32,22 @@ func (c *Client) Sweep(ctx context.Context, namespace string) (time.Duration, er
 		return 0, nil
 	}
 	k := c.cluster(namespace)
-	k.recordLock.Lock()
-	defer k.recordLock.Unlock()
-	r, err := k.load(ctx, false)
+	k.stateLock.Lock()
+	defer k.stateLock.Unlock()
+	r, err := k.load(ctx)
 	if err != nil {
 		return 0, err
 	}
 	if r.stored != nil {
 		err = k.sweep(sweeping(ctx), r)
 	}
-	flagCount.DeletePartialMatch(prometheus.Labels{"ceph_namespace": namespace})
+	c.flagCount.DeletePartialMatch(prometheus.Labels{"ceph_namespace": namespace})
 	var next time.Duration
 	if r.stored != nil {
 		next = sweepEvery
 	}
 	for _, f := range r.Flags {
-		flagCount.WithLabelValues(namespace, string(f.State)).Inc()
+		c.flagCount.WithLabelValues(namespace, string(f.State)).Inc()
 		if left := max(f.Until.Sub(c.clock.Now()), time.Second); f.ours() {
 			next = min(next, left)
 		}
@@ -56,7 +55,7 @@ func (c *Client) Sweep(ctx context.Context, namespace string) (time.Duration, er
 	return next, err
 }
 
-func (c *cluster) sweep(ctx context.Context, r *record) error {
+func (c *cluster) sweep(ctx context.Context, r *clusterState) error {
 	guards, err := c.osdGuards(ctx)
 	if err != nil {
 		return err
@@ -113,9 +112,9 @@ func (c *Client) Inherit(ctx context.Context, namespace, guard, bucket string, s
 		return nil // Rook's set-group cannot have reached such a bucket
 	}
 	k := c.cluster(namespace)
-	k.recordLock.Lock()
-	defer k.recordLock.Unlock()
-	r, err := k.load(ctx, false)
+	k.stateLock.Lock()
+	defer k.stateLock.Unlock()
+	r, err := k.load(ctx)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/check"
 )
 
 // maxOverride keeps an override from being set once and for all.
@@ -28,7 +28,7 @@ type stopReport struct {
 func (r *stopReport) validate() error { return need(r.OK != nil, "ok_to_stop") }
 
 // vet returns the reason why a departure must wait, or nothing.
-func (k *osdCheck) vet(ctx context.Context, d admission.Departure, fault string) string {
+func (k *osdCheck) vet(ctx context.Context, d check.Departure, fault string) string {
 	if k.err != nil || d.NeedsPass && fault != "" {
 		return fault
 	}
@@ -119,30 +119,34 @@ func (k *osdCheck) membersIn(domain string) sets.Set[int] {
 // explainRefusal returns nothing if an override covers all that Ceph objects to.
 func (k *osdCheck) explainRefusal(report *stopReport, leaving sets.Set[int]) string {
 	bad := slices.Concat(report.BecomeInactive, report.AlreadyInactive)
-	rigid, crowded := sets.New[string](), sets.New[string]()
+	noSpareCopy, crowded := sets.New[string](), sets.New[string]()
 	others := len(report.Unknown) > 0 || len(bad) == 0 || len(bad) < report.NotOK
 	for _, pgid := range bad {
 		switch p, ok := k.osds.poolOf(pgid); {
 		case !ok:
 			others = true
 		case p.MinSize >= p.Size:
-			rigid.Insert(p.Name)
+			noSpareCopy.Insert(p.Name)
 		default:
 			crowded.Insert(p.Name)
 		}
 	}
 	if len(crowded) > 0 && k.dataFault(defaultClean) == "" {
-		return fmt.Sprintf("%s cannot stop although all is clean: PGs would go inactive, because pool %s keeps several of their copies there; "+
-			"give it a rule that spreads across zones or nodes, with `ceph osd pool set POOL crush_rule RULE`", listOSDs(leaving), listNames(sets.List(crowded)))
+		return fmt.Sprintf("%s cannot stop although all is clean: "+
+			"PGs would go inactive, because pool %s keeps several of their copies there; "+
+			"give it a rule that spreads across zones or nodes, with `ceph osd pool set POOL crush_rule RULE`",
+			listOSDs(leaving), listNames(sets.List(crowded)))
 	}
 	if others || len(crowded) > 0 {
-		return fmt.Sprintf("`ceph osd ok-to-stop` refuses %s: PGs would go inactive; wait for recovery, or check the pools' CRUSH rules", listOSDs(leaving))
+		return fmt.Sprintf("`ceph osd ok-to-stop` refuses %s: PGs would go inactive; wait for recovery, or check the pools' CRUSH rules",
+			listOSDs(leaving))
 	}
-	never := fmt.Sprintf("`ceph osd ok-to-stop` can never agree, because min_size equals size in pool %s", listNames(sets.List(rigid)))
+	never := fmt.Sprintf("`ceph osd ok-to-stop` can never agree, because min_size equals size in pool %s", listNames(sets.List(noSpareCopy)))
 	until, now := k.request.Guard.Spec.Health.Ceph.OverrideUntil, k.clock.Now()
 	switch {
 	case until == nil || !until.After(now):
-		return never + ": lower min_size, or accept that its I/O stops during each turn by setting the guard's spec.health.ceph.overrideUntil to a time within 24 hours"
+		return never + ": lower min_size, or accept that its I/O stops during each turn " +
+			"by setting the guard's spec.health.ceph.overrideUntil to a time within 24 hours"
 	case until.Sub(now) > maxOverride:
 		return never + ", and the guard's spec.health.ceph.overrideUntil is more than 24 hours away: set a nearer time"
 	}

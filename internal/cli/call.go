@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"slices"
@@ -14,10 +13,12 @@ import (
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/yaml"
 
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/ceph"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
@@ -35,6 +36,7 @@ type call struct {
 	manual
 	flags  *pflag.FlagSet
 	target kube.Target
+	ceph   ceph.Options
 	// env.Namespace is Bulkhead's own; it is empty until it is named or found.
 	env       kube.Env
 	namespace string
@@ -50,18 +52,10 @@ func (m misuse) Unwrap() error { return m.error }
 func misusef(format string, args ...any) error { return misuse{fmt.Errorf(format, args...)} }
 
 func newCall(streams Streams, m manual) *call {
-	c := &call{Streams: streams, manual: m, flags: pflag.NewFlagSet(m.name, pflag.ContinueOnError)}
-	c.flags.SetOutput(io.Discard)
-	c.flags.Usage = func() {}
+	c := &call{Streams: streams, manual: m, flags: NewFlags()}
 	c.flags.SortFlags = false
-	c.addGoFlags(c.target.AddFlags)
+	c.target.AddFlags(c.flags)
 	return c
-}
-
-func (c *call) addGoFlags(declare func(*flag.FlagSet)) {
-	var flags flag.FlagSet
-	declare(&flags)
-	c.flags.AddGoFlagSet(&flags)
 }
 
 func (c *call) addNamespaceFlag() {
@@ -69,7 +63,8 @@ func (c *call) addNamespaceFlag() {
 }
 
 func (c *call) addOwnNamespaceFlag() {
-	c.flags.StringVar(&c.env.Namespace, "bulkhead-namespace", "", "the controller's `namespace`; else that of its lease, or "+kube.DefaultNamespace)
+	c.flags.StringVar(&c.env.Namespace, "bulkhead-namespace", "",
+		"the controller's `namespace`; else that of its lease, or "+kube.DefaultNamespace)
 }
 
 func (c *call) addOutputFlag(formats ...string) {
@@ -105,18 +100,12 @@ func (c *call) parse(args []string) (argument string, err error) {
 }
 
 // connect fills c.env.Clients, and c.namespace unless it was given.
-func (c *call) connect(ctx context.Context) error {
+func (c *call) connect(ctx context.Context) (err error) {
 	// The command says what went wrong, once; client-go's retries would bury it.
 	klog.SetLogger(klog.Logger{})
-	config, err := c.target.Config()
-	if err != nil {
+	if c.env.Clients, err = c.target.Connect(ctx, func(config *rest.Config) { config.QPS, config.Burst = 100, 200 }); err != nil {
 		return err
 	}
-	config.QPS, config.Burst = 100, 200
-	if c.env.Clients, err = kube.Connect(ctx, config); err != nil {
-		return err
-	}
-	c.env.InCluster = kube.InCluster(config)
 	if c.namespace == "" {
 		if c.namespace, _, err = c.target.Loader().Namespace(); err != nil {
 			return fmt.Errorf("read the context's namespace: %w", err)
@@ -126,7 +115,7 @@ func (c *call) connect(ctx context.Context) error {
 	defer cancel()
 	served, err := c.env.Serves(ctx, api.DrainGuards)
 	if err == nil && !served {
-		return fmt.Errorf("the DrainGuard CRD is not installed at %s: check --context, or run `kubectl apply -k manifests`", config.Host)
+		return fmt.Errorf("the DrainGuard CRD is not installed at %s: check --context, or run `kubectl apply -k manifests`", c.env.Config.Host)
 	}
 	return err
 }

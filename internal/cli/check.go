@@ -12,14 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/whatif"
 )
 
 // checkInterval lies between two answers of --wait, each of which runs the health checks.
 const checkInterval = 2 * time.Second
-
-func init() {
-	commands["check"] = Command{Summary: "say whether a node may be drained now, and what is in the way", Run: runCheck}
-}
 
 var checkManual = manual{
 	name: "check", arguments: "NODE",
@@ -33,32 +30,8 @@ nothing and reserves nothing. Exit code: 0 it may, 1 it may not, 2 error.`,
 
 // checkReport is the JSON of check. Its fields are a promise to scripts.
 type checkReport struct {
-	APIVersion string `json:"apiVersion"`
-	Node       string `json:"node"`
-	Allowed    bool   `json:"allowed"`
-	// Guards are those with members on the node.
-	Guards     []string         `json:"guards"`
-	Obstacles  []obstacle       `json:"obstacles"`
-	Evidence   []evidenceReport `json:"evidence"`
-	Notes      []string         `json:"notes,omitempty"`
+	*whatif.Answer
 	Controller controllerReport `json:"controller"`
-}
-
-// obstacle comes from a guard or from a budget, each named namespace/name.
-type obstacle struct {
-	Guard   string         `json:"guard,omitempty"`
-	Budget  string         `json:"budget,omitempty"`
-	Reason  api.WaitReason `json:"reason"`
-	Message string         `json:"message"`
-}
-
-// evidenceReport is one run of a guard's check. All that it saw lies between Began and Ended.
-type evidenceReport struct {
-	Guard  string    `json:"guard"`
-	Passed bool      `json:"passed"`
-	Reason string    `json:"reason,omitempty"`
-	Began  time.Time `json:"began"`
-	Ended  time.Time `json:"ended"`
 }
 
 func runCheck(ctx context.Context, args []string, streams Streams) int {
@@ -67,7 +40,7 @@ func runCheck(ctx context.Context, args []string, streams Streams) int {
 	timeout := c.flags.Duration("timeout", 0, "with --wait, answer no after this long; 0 is never")
 	c.addOutputFlag("json", "yaml")
 	c.addOwnNamespaceFlag()
-	c.addGoFlags(c.env.AddCephFlags)
+	c.ceph.AddFlags(c.flags)
 	// A node is in no namespace. Like kubectl, take these and ignore them.
 	c.addNamespaceFlag()
 	c.flags.BoolP("all-namespaces", "A", false, "")
@@ -75,7 +48,7 @@ func runCheck(ctx context.Context, args []string, streams Streams) int {
 
 	node, err := c.parse(args)
 	node = strings.TrimPrefix(strings.TrimPrefix(node, "node/"), "nodes/")
-	var answer *checkReport
+	var answer *whatif.Answer
 	switch {
 	case err != nil:
 	case len(validation.IsDNS1123Subdomain(node)) > 0:
@@ -89,7 +62,7 @@ func runCheck(ctx context.Context, args []string, streams Streams) int {
 		err = errors.New("interrupted before the answer was known")
 	}
 	if err == nil {
-		err = c.print(answer)
+		err = c.print(&checkReport{answer, c.readLease(ctx)})
 	}
 	if err == nil && !answer.Allowed {
 		return exitFailed
@@ -97,34 +70,31 @@ func runCheck(ctx context.Context, args []string, streams Streams) int {
 	return c.finish(err, exitMisused)
 }
 
-func (c *call) check(ctx context.Context, node string, wait bool, timeout time.Duration) (*checkReport, error) {
+func (c *call) check(ctx context.Context, node string, wait bool, timeout time.Duration) (*whatif.Answer, error) {
 	began := time.Now()
 	if err := c.connect(ctx); err != nil {
 		return nil, err
 	}
 	c.findOwnNamespace(ctx)
-	trial, err := c.startTrial(ctx, node)
+	cluster, err := whatif.Open(ctx, c.env.Clients, c.env.Namespace, c.ceph)
 	if err != nil {
 		return nil, err
 	}
-	defer trial.stop()
+	defer cluster.Close()
 
 	var told string
 	for first := true; ; first = false {
-		answer, err := trial.run(ctx)
+		answer, err := cluster.Drain(ctx, node)
 		if err == nil && answer.Allowed && !first {
 			answer, err = c.confirm(ctx, node)
 		}
 		// Once it has worked, an API server that is away is waited for.
-		final := err != nil && (first || apierrors.IsForbidden(err) || errors.Is(err, errNoSuchNode))
+		final := err != nil && (first || apierrors.IsForbidden(err) || errors.Is(err, whatif.ErrNoSuchNode))
 		delay := checkInterval
 		if timeout > 0 {
 			delay = min(delay, timeout-time.Since(began))
 		}
 		if final || !wait || delay <= 0 || err == nil && answer.Allowed {
-			if err == nil {
-				answer.Controller = c.readLease(ctx)
-			}
 			return answer, err
 		}
 		news := fmt.Sprint(err)
@@ -134,27 +104,21 @@ func (c *call) check(ctx context.Context, node string, wait bool, timeout time.D
 		if news != told && ctx.Err() == nil {
 			fmt.Fprintf(c.Err, "%s %s waits: %s\n", time.Now().Format(time.TimeOnly), node, printable(news))
 		}
-		if told = news; !pause(ctx, delay) {
+		told = news
+		if !pause(ctx, delay) {
 			return nil, ctx.Err()
 		}
 	}
 }
 
 // confirm asks again with new caches: old ones may have lost their watch and missed a failure.
-func (c *call) confirm(ctx context.Context, node string) (*checkReport, error) {
-	trial, err := c.startTrial(ctx, node)
+func (c *call) confirm(ctx context.Context, node string) (*whatif.Answer, error) {
+	cluster, err := whatif.Open(ctx, c.env.Clients, c.env.Namespace, c.ceph)
 	if err != nil {
 		return nil, err
 	}
-	defer trial.stop()
-	return trial.run(ctx)
-}
-
-func (o obstacle) String() string {
-	if o.Guard != "" {
-		return "guard " + o.Guard + ": " + o.Message
-	}
-	return "budget " + o.Budget + ": " + o.Message
+	defer cluster.Close()
+	return cluster.Drain(ctx, node)
 }
 
 func (r *checkReport) render(p *page) {
@@ -170,7 +134,7 @@ func (r *checkReport) render(p *page) {
 		p.item(neutral, "guards", "none has a member on it")
 	}
 	for _, guard := range r.Guards {
-		i := slices.IndexFunc(r.Evidence, func(e evidenceReport) bool { return e.Guard == guard })
+		i := slices.IndexFunc(r.Evidence, func(e whatif.Evidence) bool { return e.Guard == guard })
 		if i < 0 {
 			p.item(neutral, "evidence", "%s: its pods' readiness alone", guard)
 			continue
@@ -181,7 +145,7 @@ func (r *checkReport) render(p *page) {
 		switch {
 		case e.Passed:
 			p.item(neutral, "evidence", "%s: its health check passed, %s ago", guard, age)
-		case slices.ContainsFunc(r.Obstacles, func(o obstacle) bool { return strings.Contains(o.Message, e.Reason) }):
+		case slices.ContainsFunc(r.Obstacles, func(o whatif.Obstacle) bool { return o.Guard == guard && o.Reason == api.WaitHealth }):
 			p.item(caution, "evidence", "%s: its health check failed, %s ago", guard, age)
 		default:
 			p.item(caution, "evidence", "%s: its health check failed, %s ago: %s", guard, age, e.Reason)

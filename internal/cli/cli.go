@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/spf13/pflag"
 )
 
 // The exit codes. check gives exitFailed for a no, and exitMisused for any error.
@@ -31,22 +33,25 @@ func (s Streams) program() string {
 	return "bulkhead"
 }
 
-// Command is a subcommand. Run gets the arguments other than its name, and
-// returns the exit code: 2 for a wrong call.
-type Command struct {
-	Summary string
-	Run     func(ctx context.Context, args []string, streams Streams) int
+// commands are the subcommands. Each one's run gets the arguments other than its name, and returns the exit code.
+var commands = map[string]struct {
+	summary string
+	run     func(ctx context.Context, args []string, streams Streams) int
+}{
+	"check":   {"say whether a node may be drained now, and what is in the way", runCheck},
+	"hold":    {"stop a guard from admitting drains", runHold},
+	"release": {"lift a guard's hold", runRelease},
+	"status":  {"show the guards, what waits and why, and what to do", runStatus},
+	"version": {"print this program's version", runVersion},
+	"wipe":    {"erase a disk on this machine, after proving which it is and that it is unused", runWipe},
 }
 
-// commands is filled by each command's own file.
-var commands = map[string]Command{}
-
-// Run runs the command that args name. If they name none, they are the controllers' flags.
-func Run(ctx context.Context, args []string, streams Streams) (code int, isCommand bool) {
-	name, rest, named := findCommand(args)
+// Run runs the command that args name. If they name none, they are for controllerFlags.
+func Run(ctx context.Context, args []string, controllerFlags *pflag.FlagSet, streams Streams) (code int, isCommand bool) {
+	name, rest, named := findCommand(args, controllerFlags)
 	switch {
 	case name == "help" && len(rest) > 0 && rest[0] != name && !strings.HasPrefix(rest[0], "-"):
-		return Run(ctx, []string{rest[0], "--help"}, streams)
+		return Run(ctx, []string{rest[0], "--help"}, controllerFlags, streams)
 	case name == "help", !named && streams.Plugin && (len(args) == 0 || args[0] == "-h" || args[0] == "--help"):
 		Overview(streams)
 		return 0, true
@@ -54,7 +59,7 @@ func Run(ctx context.Context, args []string, streams Streams) (code int, isComma
 		return 0, false
 	}
 	if command, ok := commands[name]; ok {
-		return command.Run(ctx, rest, streams), true
+		return command.run(ctx, rest, streams), true
 	}
 	fault := "name a command first"
 	if named {
@@ -65,21 +70,22 @@ func Run(ctx context.Context, args []string, streams Streams) (code int, isComma
 }
 
 // findCommand looks past the flags that kubectl's users put before a command.
-func findCommand(args []string) (name string, rest []string, named bool) {
-	takesValue := []string{"-n", "--namespace", "--context", "--kubeconfig", "-kubeconfig", "-context", "-namespace", "-o", "--output", "--bulkhead-namespace"}
-	for i := 0; i < len(args); i++ {
-		switch arg := args[i]; {
-		case arg == "--version":
-			return "version", nil, true
-		case !strings.HasPrefix(arg, "-"):
-			return tidyName(arg), slices.Concat(args[:i], args[i+1:]), true
-		case slices.Contains(takesValue, arg):
-			i++
-		case !strings.Contains(arg, "=") && arg != "-A" && arg != "--all-namespaces" && !strings.HasPrefix(arg, "-n") && !strings.HasPrefix(arg, "-o"):
-			return "", nil, false // the next word may be this flag's value
-		}
+func findCommand(args []string, controllerFlags *pflag.FlagSet) (name string, rest []string, named bool) {
+	flags := NewFlags()
+	flags.SetInterspersed(false)
+	flags.ParseErrorsAllowlist.UnknownFlags = true // the word after one is taken for its value
+	flags.StringP("namespace", "n", "", "")
+	flags.StringP("output", "o", "", "")
+	flags.BoolP("all-namespaces", "A", false, "")
+	version := flags.Bool("version", false, "")
+	switch err := flags.Parse(TwoDashes(controllerFlags, args)); {
+	case *version:
+		return "version", nil, true
+	case err != nil || flags.NArg() == 0:
+		return "", nil, false
 	}
-	return "", nil, false
+	i := len(args) - flags.NArg()
+	return tidyName(args[i]), slices.Concat(args[:i], args[i+1:]), true
 }
 
 // tidyName reads a name as typed or pasted. Kubernetes' names hold no capitals and no spaces.
@@ -91,7 +97,7 @@ func tidyName(text string) string {
 func Overview(streams Streams) {
 	fmt.Fprint(streams.Out, "Bulkhead makes maintenance safe for replicated storage.\n\nCommands:\n")
 	for _, name := range slices.Sorted(maps.Keys(commands)) {
-		fmt.Fprintf(streams.Out, "  %-8s %s\n", name, commands[name].Summary)
+		fmt.Fprintf(streams.Out, "  %-8s %s\n", name, commands[name].summary)
 	}
 	fmt.Fprintf(streams.Out, `
 Examples:

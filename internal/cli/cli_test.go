@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/spf13/pflag"
 )
 
 // noCluster makes sure that a call which gets past its arguments reaches no server.
@@ -15,10 +16,17 @@ func noCluster(t *testing.T) {
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 }
 
+func controllerFlags() *pflag.FlagSet {
+	flags := NewFlags()
+	flags.String("namespace", "", "")
+	flags.Bool("dry-run", false, "")
+	return flags
+}
+
 func runLine(t *testing.T, plugin bool, args ...string) (out, complaint string, code int) {
 	t.Helper()
 	var stdout, stderr strings.Builder
-	code, isCommand := Run(t.Context(), args, Streams{Out: &stdout, Err: &stderr, Plugin: plugin})
+	code, isCommand := Run(t.Context(), args, controllerFlags(), Streams{Out: &stdout, Err: &stderr, Plugin: plugin})
 	if !isCommand {
 		t.Fatalf("%q would start the controllers", args)
 	}
@@ -36,11 +44,13 @@ func TestFindCommand(t *testing.T) {
 		"":                                "",
 		"--namespace status":              "",
 		"-namespace status --dry-run":     "",
+		"-dry-run -namespace status":      "",
+		"--timeout=1m check a":            "check: --timeout=1m a",
 		"--image status":                  "",
 		"--workers=2 --controllers pdb":   "",
 	} {
 		var got string
-		if name, rest, named := findCommand(strings.FieldsFunc(line, func(r rune) bool { return r == ' ' })); named {
+		if name, rest, named := findCommand(strings.FieldsFunc(line, func(r rune) bool { return r == ' ' }), controllerFlags()); named {
 			got = name + ": " + strings.Join(rest, " ")
 		}
 		if got != want {

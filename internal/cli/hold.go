@@ -16,19 +16,11 @@ import (
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/whatif"
 )
 
-const (
-	// maxReason is the CRD's limit on spec.hold.
-	maxReason = 1024
-	// acknowledgeWithin is how long a change waits for the controller to act on it.
-	acknowledgeWithin = 5 * time.Second
-)
-
-func init() {
-	commands["hold"] = Command{Summary: "stop a guard from admitting drains", Run: runHold}
-	commands["release"] = Command{Summary: "lift a guard's hold", Run: runRelease}
-}
+// acknowledgeWithin is how long a change waits for the controller to act on it.
+const acknowledgeWithin = 5 * time.Second
 
 var holdManual = manual{
 	name: "hold", arguments: "GUARD",
@@ -56,8 +48,8 @@ func runHold(ctx context.Context, args []string, streams Streams) int {
 	switch length := utf8.RuneCountInString(reason); {
 	case length == 0:
 		err = misusef("say why with --reason: whoever finds a drain waiting will read it")
-	case length > maxReason:
-		err = misusef("--reason has %d characters, and may have %d", length, maxReason)
+	case length > api.MaxText:
+		err = misusef("--reason has %d characters, and may have %d", length, api.MaxText)
 	default:
 		err = c.setHold(ctx, guard, reason)
 	}
@@ -178,8 +170,9 @@ func (c *call) noSuchGuard(ctx context.Context, name string) error {
 		}
 	}
 	hint := fmt.Sprintf("`%s status -A` lists them all", c.program())
-	if slices.Sort(near); len(near) > 0 {
-		hint = "there is " + new(page).few(near)
+	slices.Sort(near)
+	if len(near) > 0 {
+		hint = "there is " + whatif.Few(near)
 	}
 	return fmt.Errorf("no guard %s in namespace %s; %s", name, c.namespace, hint)
 }
@@ -203,7 +196,8 @@ func (r holdReport) render(p *page) {
 	}
 	switch {
 	case r.status == nil:
-		p.item(caution, "warning", "no controller has acted on this within %s, so its budget is as it was; see `%s status -A`", acknowledgeWithin, p.program)
+		p.item(caution, "warning", "no controller has acted on this within %s, so its budget is as it was; see `%s status -A`",
+			acknowledgeWithin, p.program)
 	case r.is == "" && r.status.Phase == api.Held:
 		p.item(caution, "warning", "%s", r.status.Message)
 	}

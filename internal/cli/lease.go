@@ -46,7 +46,8 @@ func (c *call) findOwnNamespace(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	c.env.Namespace = kube.DefaultNamespace
-	if _, err := c.env.Core.CoordinationV1().Leases(kube.DefaultNamespace).Get(ctx, kube.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	_, err := c.env.Core.CoordinationV1().Leases(kube.DefaultNamespace).Get(ctx, kube.Name, metav1.GetOptions{})
+	if !apierrors.IsNotFound(err) {
 		return
 	}
 	leases, err := c.env.Core.CoordinationV1().Leases("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + kube.Name})
@@ -103,7 +104,8 @@ func (r controllerReport) render(p *page) {
 	case stopped:
 		p.line(alarm, "Controller not running", fmt.Sprintf(": it gave up its lease %s ago.", p.age(r.Renewed))+consequence)
 	case noLease:
-		p.line(caution, "Controller not seen", fmt.Sprintf(": no lease in %s. It is not running, runs elsewhere (--bulkhead-namespace), or has --leader-elect=false.", r.Namespace))
+		p.line(caution, "Controller not seen",
+			fmt.Sprintf(": no lease in %s. It is not running, runs elsewhere (--bulkhead-namespace), or has --leader-elect=false.", r.Namespace))
 	}
 	p.item(strong, "try", "kubectl -n %s describe pods -l app.kubernetes.io/name=bulkhead", r.Namespace)
 }

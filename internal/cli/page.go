@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"bulkhead.dev/bulkhead/internal/whatif"
 )
 
 // tone is an ANSI style.
@@ -68,11 +70,10 @@ func (p *page) age(since time.Time) string {
 
 // few joins names, and unless the page is wide cuts a long list short.
 func (p *page) few(names []string) string {
-	const most = 8
-	if p.wide || len(names) <= most {
+	if p.wide {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+	return whatif.Few(names)
 }
 
 func counted(n int, noun string) string {

@@ -9,10 +9,6 @@ import (
 
 const watchInterval = time.Second
 
-func init() {
-	commands["status"] = Command{Summary: "show the guards, what waits and why, and what to do", Run: runStatus}
-}
-
 var statusManual = manual{
 	name: "status",
 	about: `Show whether a controller is alive; each guard with its domains, its open turn,
@@ -35,28 +31,29 @@ func runStatus(ctx context.Context, args []string, streams Streams) int {
 	if err := c.connect(ctx); err != nil {
 		return c.finish(err, exitFailed)
 	}
-	if c.findOwnNamespace(ctx); *everywhere {
+	c.findOwnNamespace(ctx)
+	if *everywhere {
 		c.namespace = ""
 	}
-	survey, err := c.survey(ctx)
+	status, err := c.readStatus(ctx)
 	switch {
 	case err != nil:
 	case *watch:
-		err = c.follow(ctx, survey)
+		err = c.follow(ctx, status)
 	default:
-		err = c.print(survey)
+		err = c.print(status)
 	}
 	return c.finish(err, exitFailed)
 }
 
 // follow redraws a terminal, and to anything else prints each change once. It
 // outlasts errors, since the API server restarts in the upgrades that it is for.
-func (c *call) follow(ctx context.Context, survey *statusReport) error {
+func (c *call) follow(ctx context.Context, status *statusReport) error {
 	forPeople := c.output == "" || c.output == "wide"
 	redraw := forPeople && isTerminal(c.Out)
 	var shown string
 	for {
-		state, err := c.format(survey.timeless(), time.Time{})
+		state, err := c.format(status.timeless(), time.Time{})
 		if err != nil {
 			return err
 		}
@@ -67,7 +64,7 @@ func (c *call) follow(ctx context.Context, survey *statusReport) error {
 			if forPeople {
 				fmt.Fprintf(c.Out, "--- %s\n", time.Now().Format("15:04:05 MST"))
 			}
-			if err := c.print(survey); err != nil {
+			if err := c.print(status); err != nil {
 				return err
 			}
 		}
@@ -77,7 +74,7 @@ func (c *call) follow(ctx context.Context, survey *statusReport) error {
 			if !pause(ctx, watchInterval) {
 				return nil
 			}
-			if survey, err = c.survey(ctx); err == nil && ctx.Err() == nil {
+			if status, err = c.readStatus(ctx); err == nil && ctx.Err() == nil {
 				break
 			}
 			if !failed && ctx.Err() == nil {

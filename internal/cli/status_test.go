@@ -14,9 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/record"
 )
 
 func TestStatusText(t *testing.T) {
@@ -33,21 +34,21 @@ func TestStatusText(t *testing.T) {
 			DownMembers: []api.DownMember{{ID: "1", Node: "n1", Excused: true}, {ID: "8", Node: "n8"}, {ID: "9", Node: "n9"}},
 			Turn:        &api.Turn{Domain: "h9", Nodes: []string{"n9"}, Began: ago(45)},
 			Waiting: []api.Waiter{
-				{Node: "n2", Since: ago(40), Reason: api.WaitRepair, Message: "guard s/db: mend it"},
+				{Node: "n2", Since: ago(40), Reason: api.WaitRepair, Message: "guard s/db: mend it", Detail: "mend it"},
 				{Node: "n3", Since: ago(-1), Reason: api.WaitBackoff, Message: "guard s/other: later"},
 			},
 			Conditions: []metav1.Condition{{Type: api.ConditionAtRisk, Status: metav1.ConditionTrue, Message: "label it"}},
 		},
 	}
-	record := &admission.Record{Queue: []admission.Ticket{{Node: "n2"}}}
+	stored := &record.Record{Queue: []record.Ticket{{Node: "n2"}}}
 	for i := range 10 {
-		record.Roster = append(record.Roster, admission.Entry{ID: fmt.Sprint(i), Node: fmt.Sprint("n", i), Place: fmt.Sprint("h", i)})
+		stored.Roster = append(stored.Roster, record.Entry{ID: fmt.Sprint(i), Node: fmt.Sprint("n", i), Domain: fmt.Sprint("h", i)})
 	}
-	record.Roster[0].Place = admission.UnknownDomain + "member/0"
+	stored.Roster[0].Domain = members.UnknownDomain + "member/0"
 	report := &statusReport{
 		Controller: controllerReport{State: dead, Namespace: "own", Leader: "pod", Renewed: ago(20).Time},
 		Guards: []guardReport{
-			describeGuard(guard, record, sets.New("n2", "n4", "n9", "elsewhere")),
+			describeGuard(guard, stored, sets.New("n2", "n4", "n9", "elsewhere")),
 			describeGuard(&api.DrainGuard{ObjectMeta: metav1.ObjectMeta{Namespace: "s", Name: "new"}}, nil, nil),
 		},
 		Wipes: []wipeReport{{"e", "bd-1", "n1", "/dev/sdb", 0, ""}, {"e", "bd-2", "n2", "/dev/sdc", 2, "it is mounted"}},
@@ -99,7 +100,7 @@ func TestALeaseThatMovesIsAliveWhateverTheClockSays(t *testing.T) {
 				fmt.Fprintf(w, `{"spec":{"holderIdentity":"pod_1","leaseDurationSeconds":15,"renewTime":%q}}`, time.Unix(renewed.Add(step), 0).Format(metav1.RFC3339Micro))
 			}))
 			defer server.Close()
-			clients, err := kube.NewClients(&rest.Config{Host: server.URL})
+			clients, err := kube.NewClients(&rest.Config{Host: server.URL, QPS: 100, Burst: 100})
 			if err != nil {
 				t.Fatal(err)
 			}

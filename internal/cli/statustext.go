@@ -82,7 +82,7 @@ func (g *guardReport) render(p *page) {
 		case api.WaitBackoff:
 			waited = "" // its Since is that of the next offer
 		}
-		p.item(t, "waiting", "%s%s (%s): %s", w.Node, waited, w.Reason, strings.TrimPrefix(w.Message, "guard "+key+": "))
+		p.item(t, "waiting", "%s%s (%s): %s", w.Node, waited, w.Reason, cmp.Or(w.Detail, w.Message))
 	}
 	if more := int(g.Queued) - len(g.Waiting); more > 0 {
 		p.item(caution, "waiting", "%d more", more)
@@ -107,7 +107,7 @@ func (g *guardReport) renderDomains(p *page) {
 		}
 	}
 	label := "domains"
-	if g.quorum {
+	if !g.hasDomains {
 		label = "nodes"
 	}
 	p.item(neutral, label, "%s", p.few(slices.Concat(hurt, whole)))
@@ -159,11 +159,13 @@ func (g *guardReport) renderRemedies(p *page) {
 	if g.Hold != "" {
 		p.item(strong, "try", "%s release -n %s %s", p.program, g.Namespace, g.Name)
 	}
-	if ready := meta.FindStatusCondition(g.Conditions, api.ConditionReady); ready != nil && ready.Reason == "ForeignBudget" {
+	ready := meta.FindStatusCondition(g.Conditions, api.ConditionReady)
+	if ready != nil && api.Reason(ready.Reason) == api.ReasonForeignBudget {
 		p.item(strong, "try", "kubectl -n %s get poddisruptionbudgets", g.Namespace)
 	}
 	if g.Turn != nil && len(g.Turn.Nodes) > 0 && slices.Contains(g.Cordoned, g.Turn.Nodes[0]) && p.now.Sub(g.Turn.Began.Time) > slowDrain {
-		p.item(strong, "try", "%s check %s  # it is admitted; if its drain still waits, this names the budget in the way", p.program, g.Turn.Nodes[0])
+		p.item(strong, "try", "%s check %s  # it is admitted; if its drain still waits, this names the budget in the way",
+			p.program, g.Turn.Nodes[0])
 	}
 	var drained []string
 	broken := false
@@ -176,13 +178,15 @@ func (g *guardReport) renderRemedies(p *page) {
 			broken = true
 		}
 	}
-	if slices.Sort(drained); len(drained) > 0 {
+	slices.Sort(drained)
+	if len(drained) > 0 {
 		p.item(strong, "try", "kubectl uncordon %s  # once the work there is done", strings.Join(slices.Compact(drained), " "))
 	}
 	if broken {
 		p.item(strong, "try", "kubectl -n %s get pods -o wide -l '%s'", g.Namespace, g.Selector)
 	}
 	if len(g.NotDraining) > 0 {
-		p.item(strong, "try", "kubectl annotate node %s %s=true  # if a drain waits there; remove it afterwards", g.NotDraining[0], api.DrainAnnotation)
+		p.item(strong, "try", "kubectl annotate node %s %s=true  # if a drain waits there; remove it afterwards",
+			g.NotDraining[0], api.DrainAnnotation)
 	}
 }

@@ -7,10 +7,6 @@ import (
 	"runtime/debug"
 )
 
-func init() {
-	commands["version"] = Command{Summary: "print this program's version", Run: runVersion}
-}
-
 var versionManual = manual{
 	name:     "version",
 	about:    "Print this program's version. It needs no cluster.",

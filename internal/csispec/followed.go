@@ -132,7 +132,8 @@ func (f Followed) narrowStrategy(node *NodePlugin, kind Kind, live Inputs) (note
 		node.UpdateStrategy = nil
 	case live.OnDelete():
 		node.UpdateStrategy = nil
-		return []string{fmt.Sprintf("%s has no effect on its strategy OnDelete; set %s to change that", maxUnavailableKey(kind), strategyKey(kind))}
+		return []string{fmt.Sprintf("%s has no effect on its strategy OnDelete; set %s to change that",
+			maxUnavailableKey(kind), strategyKey(kind))}
 	default:
 		node.UpdateStrategy.Type = ""
 	}

@@ -68,7 +68,8 @@ func (in Inputs) nodeTemplate(kind Kind) nodeTemplate {
 		t.Topology = own.NodePlugin.Topology
 	case CephFS:
 		t.ForceKernel = cmp.Or(own.CephFSClientType, shared.CephFSClientType) == kernelClient
-		if t.MountOptions = own.KernelMountOptions; t.MountOptions == nil {
+		t.MountOptions = own.KernelMountOptions
+		if t.MountOptions == nil {
 			t.MountOptions = shared.KernelMountOptions
 		}
 	}

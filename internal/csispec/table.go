@@ -33,9 +33,10 @@ const (
 )
 
 var unsupported = map[string]string{
-	"ROOK_USE_CSI_OPERATOR":                         "the driver is always run by ceph-csi-operator",
-	"CSI_SIDECAR_LOG_LEVEL":                         "CSI_LOG_LEVEL applies to the sidecars too",
-	"CSI_ENABLE_VOLUME_GROUP_SNAPSHOT":              "install the group snapshot CRDs, then set spec.snapshotPolicy of the Driver to volumeGroupSnapshot",
+	"ROOK_USE_CSI_OPERATOR": "the driver is always run by ceph-csi-operator",
+	"CSI_SIDECAR_LOG_LEVEL": "CSI_LOG_LEVEL applies to the sidecars too",
+	"CSI_ENABLE_VOLUME_GROUP_SNAPSHOT": "install the group snapshot CRDs, " +
+		"then set spec.snapshotPolicy of the Driver to volumeGroupSnapshot",
 	"CSI_ENABLE_LIVENESS":                           noLiveness,
 	"CSI_RBD_LIVENESS_METRICS_PORT":                 noLiveness,
 	"CSI_CEPHFS_LIVENESS_METRICS_PORT":              noLiveness,
@@ -69,7 +70,8 @@ func generalKeys() []key {
 			"`encryption.configMapName.name: "+kmsConfigName+"`"),
 		keys.New(kernelClientKey, "true", keys.Bool(), func(s *Settings) *bool { return &s.KernelClient },
 			"`cephFsClientType`: `kernel`, else `autodetect`"),
-		keys.New("CSI_CEPHFS_KERNEL_MOUNT_OPTIONS", "", keys.List("mount options", validMountOption), func(s *Settings) *[]string { return &s.KernelMountOptions },
+		keys.New("CSI_CEPHFS_KERNEL_MOUNT_OPTIONS", "", keys.List("mount options", validMountOption),
+			func(s *Settings) *[]string { return &s.KernelMountOptions },
 			"`kernelMountOptions` of the CephFS Driver"),
 	}
 }
@@ -95,7 +97,8 @@ func podKeys() []key {
 			"`nodePlugin.enableSeLinuxHostMount`"),
 		keys.New(topologyKey, "", keys.Optional(keys.Bool()), func(s *Settings) **bool { return &s.Topology },
 			"`false` switches the next key off; `true` needs it."),
-		keys.New(domainLabelsKey, "", keys.List("keys of node labels", validation.IsQualifiedName), func(s *Settings) *[]string { return &s.DomainLabels },
+		keys.New(domainLabelsKey, "", keys.List("keys of node labels", validation.IsQualifiedName),
+			func(s *Settings) *[]string { return &s.DomainLabels },
 			"`nodePlugin.topology.domainLabels`"),
 		keys.New("CSI_PLUGIN_PRIORITY_CLASSNAME", "", priorityClass, func(s *Settings) *string { return &s.Plugin.PriorityClass },
 			"`nodePlugin.priorityClassName`"),
@@ -150,7 +153,8 @@ func driverKeys(kind Kind) []key {
 		keys.New(strategyKey(kind), "RollingUpdate", keys.OneOf(appsv1.RollingUpdateDaemonSetStrategyType, appsv1.OnDeleteDaemonSetStrategyType),
 			func(s *Settings) *appsv1.DaemonSetUpdateStrategyType { return &s.driver(kind).UpdateStrategy }, "`nodePlugin.updateStrategy.type`"),
 		keys.New(maxUnavailableKey(kind), "", keys.Optional(countOrPercent()),
-			func(s *Settings) **intstr.IntOrString { return &s.driver(kind).MaxUnavailable }, "`nodePlugin.updateStrategy.rollingUpdate.maxUnavailable`. Unset is 1."),
+			func(s *Settings) **intstr.IntOrString { return &s.driver(kind).MaxUnavailable },
+			"`nodePlugin.updateStrategy.rollingUpdate.maxUnavailable`. Unset is 1."),
 		keys.New("ROOK_CSI_"+word+"_POD_LABELS", "", podLabels(),
 			func(s *Settings) *map[string]string { return &s.driver(kind).PodLabels }, "`labels` of both plugins"),
 		keys.New("CSI_"+word+"_PLUGIN_RESOURCE", "", resources(nodeContainers),

@@ -45,7 +45,8 @@ var (
 // splitPartition returns the whole disk's name, and the partition's number if name is a partition's.
 func splitPartition(name string) (whole, number string) {
 	if at := strings.LastIndex(name, "-part"); at >= 0 {
-		if number = name[at+len("-part"):]; number != "" && strings.Trim(number, "0123456789") == "" {
+		number = name[at+len("-part"):]
+		if number != "" && strings.Trim(number, "0123456789") == "" {
 			return name[:at], number
 		}
 	}

@@ -68,7 +68,8 @@ func ReadLedger(from *corev1.ConfigMap) *Ledger {
 	for _, key := range slices.Sorted(maps.Keys(from.Data)) {
 		var t Tenancy
 		if err := json.Unmarshal([]byte(from.Data[key]), &t); err != nil || t.Version != tenancyVersion {
-			l.Fault = fmt.Sprintf("the key %s of the ConfigMap %s/%s is damaged or from a later release, so it is not known which disks have had a tenant; "+
+			l.Fault = fmt.Sprintf("the key %s of the ConfigMap %s/%s is damaged or from a later release, "+
+				"so it is not known which disks have had a tenant; "+
 				"restore it, or find its disk, wipe that, and remove the key", key, from.Namespace, from.Name)
 			break
 		}

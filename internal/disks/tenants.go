@@ -40,8 +40,10 @@ func (n *Node) InUse(d *ndm.Device) string {
 		}
 	}
 	for _, s := range strays {
-		if slices.ContainsFunc(n.users.BoundTo(s.Namespace, s.Device), func(c *ndm.Claim) bool { return c.UID == s.ClaimUID && c.UID != d.ClaimUID }) {
-			return fmt.Sprintf("the claim %s is still bound to what may be the same disk, through the lost device %s; delete the claim, or restore that device", s.Claim, s.Device)
+		isItsTenant := func(c *ndm.Claim) bool { return c.UID == s.ClaimUID && c.UID != d.ClaimUID }
+		if slices.ContainsFunc(n.users.BoundTo(s.Namespace, s.Device), isItsTenant) {
+			return fmt.Sprintf("the claim %s is still bound to what may be the same disk, through the lost device %s; "+
+				"delete the claim, or restore that device", s.Claim, s.Device)
 		}
 		// A device that is made anew under its old name waits for its old Jobs by itself.
 		if busy := n.users.Wiping(s.Namespace, s.Device); busy != "" && (s.Namespace != d.Namespace || s.Device != d.Name) {
@@ -60,7 +62,8 @@ func (n *Node) Occupied(d *ndm.Device) string {
 	devices, strays := n.overlapping(d)
 	for _, other := range devices {
 		if _, held := n.Tenancies[other.key()]; held || other.tenanted() || n.users.Wiping(other.Namespace, other.Name) != "" {
-			return fmt.Sprintf("the device %s may be on the same disk, and is not wiped yet: wait for that, or if it is out of date, delete it and remove its finalizer. %s", other.Name, ifTwoDisks)
+			return fmt.Sprintf("the device %s may be on the same disk, and is not wiped yet: "+
+				"wait for that, or if it is out of date, delete it and remove its finalizer. %s", other.Name, ifTwoDisks)
 		}
 	}
 	if len(strays) == 0 {
@@ -71,7 +74,8 @@ func (n *Node) Occupied(d *ndm.Device) string {
 	if s.isIn(own) {
 		remedy = "Set status.claimState to Released to have it wiped. To hand it out as it is, run"
 	}
-	return fmt.Sprintf(`it may hold the data of an earlier tenant, whose device %s went before it was wiped. %s: kubectl -n %s patch configmap %s --type=merge -p '{"data":{%q:null}}'`,
+	return fmt.Sprintf(`it may hold the data of an earlier tenant, whose device %s went before it was wiped. `+
+		`%s: kubectl -n %s patch configmap %s --type=merge -p '{"data":{%q:null}}'`,
 		s.Device, remedy, n.ledger.Namespace, n.ledger.Name, s.key)
 }
 

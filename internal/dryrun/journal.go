@@ -15,8 +15,8 @@ import (
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/yaml"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/record"
 )
 
 // remembered is more than a canary for each node and two diffs for each guard, at the supported limits.
@@ -105,17 +105,17 @@ func lines(object *unstructured.Unstructured) []string {
 
 // unpack spells out a guard's record, which is stored compressed.
 func unpack(stored string) string {
-	record, _, err := admission.DecodeRecord(stored)
+	r, _, err := record.Decode(stored)
 	if err != nil {
 		return stored
 	}
 	view := struct {
-		*admission.Record
+		*record.Record
 		Roster []string          `json:"roster,omitempty"`
 		Passed map[string]uint32 `json:"passed,omitempty"`
-	}{Record: record, Passed: record.Passed}
-	for _, entry := range record.Roster {
-		view.Roster = append(view.Roster, fmt.Sprintf("%s on %s in %s", entry.ID, entry.Node, entry.Place))
+	}{Record: r, Passed: r.Passed}
+	for _, entry := range r.Roster {
+		view.Roster = append(view.Roster, fmt.Sprintf("%s on %s in %s", entry.ID, entry.Node, entry.Domain))
 	}
 	text, err := yaml.Marshal(view)
 	utilruntime.Must(err) // plain structs

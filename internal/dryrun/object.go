@@ -54,7 +54,8 @@ func apply(live *unstructured.Unstructured, body []byte, options url.Values) (*u
 	}
 	kind, scheme := live.GroupVersionKind(), runtime.NewScheme()
 	scheme.AddKnownTypeWithName(kind, &unstructured.Unstructured{})
-	manager, err := managedfields.NewDefaultCRDFieldManager(managedfields.NewDeducedTypeConverter(), scheme, scheme, scheme, kind, kind.GroupVersion(), "", nil)
+	manager, err := managedfields.NewDefaultCRDFieldManager(managedfields.NewDeducedTypeConverter(),
+		scheme, scheme, scheme, kind, kind.GroupVersion(), "", nil)
 	if err != nil {
 		return nil, err
 	}

@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
 
@@ -29,44 +29,65 @@ const (
 	atOnce        = 16
 )
 
-// httpCheck passes when every Ready member answers with 2xx.
-type httpCheck struct {
+// httpGet passes when every Ready member answers with 2xx.
+type httpGet struct{}
+
+func (httpGet) traits() check.Traits { return check.Traits{Kind: "http", Description: "HTTP check"} }
+
+func (httpGet) read(spec *api.Spec) (bool, error) {
+	if spec.Health.HTTPGet == nil {
+		return false, nil
+	}
+	_, err := parsePath(spec.Health.HTTPGet.Path)
+	return true, err
+}
+
+// parsePath refuses a path that climbs. Behind the API server's pod proxy, it would reach the API with Bulkhead's credentials.
+func parsePath(path string) (*url.URL, error) {
+	target, err := url.ParseRequestURI(path)
+	if err != nil || !strings.HasPrefix(path, "/") || strings.Contains(target.Path, "..") {
+		return nil, fmt.Errorf("health.httpGet.path must start with /, and hold no .. and no broken %% escape, unlike %q", path)
+	}
+	return target, nil
+}
+
+func (httpGet) run(ctx context.Context, with *Checks, request *check.Request) check.Result {
+	members := slices.DeleteFunc(slices.Clone(request.Members), func(m check.Member) bool { return !m.Up })
+	if len(members) == 0 && len(request.Members) > 0 {
+		return check.Result{Reason: "no member is Ready to answer it"}
+	}
+	failures := slices.Repeat([]string{"was not reached within the check's " + Timeout.String()}, len(members))
+	workqueue.ParallelizeUntil(ctx, atOnce, len(members), func(i int) { failures[i] = with.pods.ask(ctx, request.Guard, members[i]) })
+	if i := slices.IndexFunc(failures, func(failure string) bool { return failure != "" }); i >= 0 {
+		get := request.Guard.Spec.Health.HTTPGet
+		return check.Result{Reason: fmt.Sprintf("asked for :%d%s, member %s %s", get.Port, get.Path, members[i].ID, failures[i])}
+	}
+	return check.Result{Passed: true}
+}
+
+// podClient sends HTTP requests to members.
+type podClient struct {
 	// transport is used with no http.Client around it, so no redirect is followed.
 	transport http.RoundTripper
 	// proxy is the API server, or nil where pods can be reached directly.
 	proxy *url.URL
 }
 
-// NewHTTP returns the check for health.httpGet.
-func NewHTTP(env *kube.Env) (Check, error) {
-	if env.InCluster {
+func newPodClient(clients kube.Clients) (*podClient, error) {
+	if clients.InCluster {
 		// As with a kubelet's probe: no pod's certificate names its address.
-		return &httpCheck{transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}, nil
+		return &podClient{transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}, nil
 	}
-	transport, err := rest.TransportFor(env.Config)
+	transport, err := rest.TransportFor(clients.Config)
 	if err != nil {
 		return nil, fmt.Errorf("set up the pod proxy: %w", err)
 	}
-	return &httpCheck{transport: transport, proxy: env.Core.CoreV1().RESTClient().Get().URL()}, nil
-}
-
-func (c *httpCheck) Check(ctx context.Context, request Request) admission.Finding {
-	members := slices.DeleteFunc(slices.Clone(request.Members), func(m admission.Subject) bool { return !m.Up })
-	if len(members) == 0 && len(request.Members) > 0 {
-		return admission.Finding{Reason: "no member is Ready to answer it"}
-	}
-	failures := slices.Repeat([]string{"was not reached within the check's " + Timeout.String()}, len(members))
-	workqueue.ParallelizeUntil(ctx, atOnce, len(members), func(i int) { failures[i] = c.ask(ctx, request.Guard, members[i]) })
-	if i := slices.IndexFunc(failures, func(failure string) bool { return failure != "" }); i >= 0 {
-		get := request.Guard.Spec.Health.HTTPGet
-		return admission.Finding{Reason: fmt.Sprintf("asked for :%d%s, member %s %s", get.Port, get.Path, members[i].ID, failures[i])}
-	}
-	return admission.Finding{Passed: true}
+	return &podClient{transport: transport, proxy: clients.Core.CoreV1().RESTClient().Get().URL()}, nil
 }
 
 // ask says how a member failed, or "". The text goes into status, so it holds
 // nothing that differs between two tries, and nothing that the member sent.
-func (c *httpCheck) ask(ctx context.Context, guard *api.DrainGuard, member admission.Subject) string {
+func (c *podClient) ask(ctx context.Context, guard *api.DrainGuard, member check.Member) string {
 	target, err := c.address(guard, member)
 	if err != nil {
 		return "cannot be asked: " + err.Error()
@@ -95,9 +116,9 @@ func (c *httpCheck) ask(ctx context.Context, guard *api.DrainGuard, member admis
 	return fmt.Sprintf("answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 }
 
-func (c *httpCheck) address(guard *api.DrainGuard, member admission.Subject) (*url.URL, error) {
+func (c *podClient) address(guard *api.DrainGuard, member check.Member) (*url.URL, error) {
 	get := guard.Spec.Health.HTTPGet
-	target, err := get.Target()
+	target, err := parsePath(get.Path)
 	if err != nil {
 		return nil, err
 	}

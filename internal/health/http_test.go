@@ -10,14 +10,14 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
 )
 
-func httpRequest(path string, members ...admission.Subject) Request {
+func httpRequest(path string, members ...check.Member) *check.Request {
 	guard := &api.DrainGuard{Spec: api.Spec{Health: &api.Health{HTTPGet: &api.HTTPGet{Port: 9000, Path: path}}}}
 	guard.Namespace = "ns"
-	return Request{Guard: guard, Question: admission.Question{Members: members}}
+	return &check.Request{Guard: guard, Kind: "http", Members: members}
 }
 
 func TestHTTPCheck(t *testing.T) {
@@ -36,14 +36,14 @@ func TestHTTPCheck(t *testing.T) {
 	}))
 	defer server.Close()
 	// Whatever the address, only this test's server is dialled.
-	check := &httpCheck{transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
+	checks := &Checks{pods: &podClient{transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("tcp", server.Listener.Addr().String())
-	}}}
-	well, ill := admission.Subject{ID: "well", IP: "192.0.2.1", Up: true}, admission.Subject{ID: "ill", IP: "192.0.2.2", Up: true}
-	down := admission.Subject{ID: "down", IP: "192.0.2.2"}
+	}}}}
+	well, ill := check.Member{ID: "well", IP: "192.0.2.1", Up: true}, check.Member{ID: "ill", IP: "192.0.2.2", Up: true}
+	down := check.Member{ID: "down", IP: "192.0.2.2"}
 
 	for name, c := range map[string]struct {
-		request Request
+		request *check.Request
 		reason  string
 	}{
 		"all answer":               {httpRequest("/", well, well), ""},
@@ -51,12 +51,12 @@ func TestHTTPCheck(t *testing.T) {
 		"one fails":                {httpRequest("/", well, ill), "member ill answered 503"},
 		"none is up":               {httpRequest("/", down), "no member is Ready"},
 		"a redirect":               {httpRequest("/moved", well), "answered 302"},
-		"no address":               {httpRequest("/", admission.Subject{Up: true}), "no pod's address"},
-		"a loopback address":       {httpRequest("/", admission.Subject{IP: "127.0.0.1", Up: true}), "no pod's address"},
+		"no address":               {httpRequest("/", check.Member{Up: true}), "no pod's address"},
+		"a loopback address":       {httpRequest("/", check.Member{IP: "127.0.0.1", Up: true}), "no pod's address"},
 		"a path that climbs":       {httpRequest("/%2e%2E/x", well), "hold no .."},
 		"a path that names a host": {httpRequest("//192.0.2.1/", ill), "answered 503"},
 	} {
-		if found := check.Check(t.Context(), c.request); found.Passed != (c.reason == "") || !strings.Contains(found.Reason, c.reason) {
+		if found := (httpGet{}).run(t.Context(), checks, c.request); found.Passed != (c.reason == "") || !strings.Contains(found.Reason, c.reason) {
 			t.Errorf("%s: %+v, want %q", name, found, c.reason)
 		}
 	}
@@ -66,14 +66,14 @@ func TestHTTPCheck(t *testing.T) {
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if check.Check(ended, httpRequest("/", well)).Passed {
+	if (httpGet{}).run(ended, checks, httpRequest("/", well)).Passed {
 		t.Error("a check that asked nobody passed")
 	}
 }
 
 func TestProxyAddress(t *testing.T) {
-	check := &httpCheck{proxy: &url.URL{Scheme: "https", Host: "server.test", Path: "/prefix/api/v1"}}
-	got, err := check.address(httpRequest("/a%20b/?x=1", admission.Subject{}).Guard, admission.Subject{Pod: "p-0"})
+	client := &podClient{proxy: &url.URL{Scheme: "https", Host: "server.test", Path: "/prefix/api/v1"}}
+	got, err := client.address(httpRequest("/a%20b/?x=1", check.Member{}).Guard, check.Member{Pod: "p-0"})
 	if want := "https://server.test/prefix/api/v1/namespaces/ns/pods/http:p-0:9000/proxy/a%20b/?x=1"; err != nil || got.String() != want {
 		t.Errorf("got %v, %v; want %s", got, err, want)
 	}

@@ -2,13 +2,12 @@ package health
 
 import (
 	"context"
-	"maps"
 	"reflect"
 	"sync"
 	"time"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
 	"bulkhead.dev/bulkhead/workqueue"
 )
 
@@ -19,27 +18,9 @@ const (
 	pause = 50 * time.Millisecond
 )
 
-// Checks are the kinds of check that a guard can name.
-type Checks struct{ HTTP, Ceph Check }
-
-// Gather runs a guard's check once.
-func (c Checks) Gather(ctx context.Context, request Request) *admission.Evidence {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
-	check := c.HTTP
-	if request.Guard.Spec.Health.Ceph != nil {
-		check = c.Ceph
-	}
-	evidence := &admission.Evidence{Fingerprint: request.Fingerprint, Candidates: request.Candidates, Began: time.Now()}
-	evidence.Finding = check.Check(ctx, request)
-	evidence.Ended = time.Now()
-	return evidence
-}
-
-// Runner answers the planner's questions as often as it asks for.
+// Runner runs each guard's check as often as the planner asks for, and keeps the latest answer.
 type Runner struct {
-	checks   Checks
-	readOnly bool
+	run      func(context.Context, *check.Request) *check.Evidence
 	answered func()
 	queue    *workqueue.Queue[string]
 
@@ -47,58 +28,54 @@ type Runner struct {
 	guards map[string]*inquiry
 }
 
-// inquiry is one guard's latest question and answer.
+// inquiry is one guard's latest request and answer.
 type inquiry struct {
-	request Request
-	// unasked says that the question has changed since the last run began.
+	request *check.Request
+	// unasked says that the request has changed since the last run began.
 	unasked  bool
-	evidence *admission.Evidence
+	evidence *check.Evidence
 }
 
-// NewRunner returns one that calls answered when the planner should look again.
-func NewRunner(checks Checks, readOnly bool, answered func()) *Runner {
-	r := &Runner{checks: checks, readOnly: readOnly, answered: answered, guards: map[string]*inquiry{}}
+// NewRunner returns one that runs a check with run, and calls answered when the planner should look again.
+func NewRunner(run func(context.Context, *check.Request) *check.Evidence, answered func()) *Runner {
+	r := &Runner{run: run, answered: answered, guards: map[string]*inquiry{}}
 	r.queue = workqueue.New("health", Timeout, r.sync)
 	return r
 }
 
 // Run runs checks until ctx ends.
-func (r *Runner) Run(ctx context.Context) { r.queue.Run(ctx, workers) }
+func (r *Runner) Run(ctx context.Context) error { return r.queue.Runner(workers)(ctx) }
 
 // Evidence returns the latest answer of the guard's present check, or nil.
-func (r *Runner) Evidence(g *admission.Guard) *admission.Evidence {
+func (r *Runner) Evidence(g *api.DrainGuard) *check.Evidence {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if q := r.guards[g.Key()]; q != nil && sameCheck(q.request.Guard, g.DrainGuard) {
+	if q := r.guards[g.Key()]; q != nil && sameCheck(q.request.Guard, g) {
 		return q.evidence
 	}
 	return nil
 }
 
-// Ask replaces all questions with a plan's.
-func (r *Runner) Ask(plan *admission.Plan) {
+// Ask replaces all requests.
+func (r *Runner) Ask(requests []*check.Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	asked := map[string]bool{}
-	for _, out := range plan.Guards {
-		if out.Question == nil {
-			continue
-		}
-		key, request := out.Guard.Key(), Request{Guard: out.Guard.DrainGuard, Question: *out.Question, ReadOnly: r.readOnly}
-		asked[key] = true
-		q := r.guards[key]
+	known := r.guards
+	r.guards = make(map[string]*inquiry, len(requests))
+	for _, request := range requests {
+		key := request.Guard.Key()
+		q := known[key]
 		if q == nil || !sameCheck(q.request.Guard, request.Guard) {
-			q = &inquiry{unasked: true}
-			r.guards[key] = q
+			q = &inquiry{request: request, unasked: true}
 		}
-		if !sameCandidates(&q.request, &request) {
+		if !sameCandidates(q.request, request) {
 			q.unasked, q.evidence = true, withoutVerdicts(q.evidence)
 		}
 		q.unasked = q.unasked || q.request.Fingerprint != request.Fingerprint || !reflect.DeepEqual(q.request.Turn, request.Turn)
 		q.request = request
+		r.guards[key] = q
 		r.queue.AddAfter(key, q.delay())
 	}
-	maps.DeleteFunc(r.guards, func(key string, _ *inquiry) bool { return !asked[key] })
 }
 
 func (r *Runner) sync(ctx context.Context, key string) error {
@@ -106,17 +83,18 @@ func (r *Runner) sync(ctx context.Context, key string) error {
 	if q == nil {
 		return nil
 	}
-	evidence := r.checks.Gather(ctx, request)
+	evidence := r.run(ctx, request)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !sameCandidates(&q.request, &request) {
+	if !sameCandidates(q.request, request) {
 		evidence = withoutVerdicts(evidence)
 	}
 	old := q.evidence
 	q.evidence = evidence
 	// A planner in a hurry may be waiting for no more than the same answer again.
-	if old == nil || len(q.request.Candidates) > 0 || q.request.Every <= time.Second || old.Fingerprint != evidence.Fingerprint || !reflect.DeepEqual(old.Finding, evidence.Finding) {
+	hurried := len(q.request.Candidates) > 0 || q.request.Every <= time.Second
+	if old == nil || hurried || old.Fingerprint != evidence.Fingerprint || !reflect.DeepEqual(old.Result, evidence.Result) {
 		r.answered()
 	}
 	r.queue.AddAfter(key, q.delay())
@@ -124,16 +102,16 @@ func (r *Runner) sync(ctx context.Context, key string) error {
 }
 
 // begin returns nil unless the check is due.
-func (r *Runner) begin(key string) (*inquiry, Request) {
+func (r *Runner) begin(key string) (*inquiry, *check.Request) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	q := r.guards[key]
 	if q == nil {
-		return nil, Request{}
+		return nil, nil
 	}
 	if delay := q.delay(); delay > 0 {
 		r.queue.AddAfter(key, delay)
-		return nil, Request{}
+		return nil, nil
 	}
 	q.unasked = false
 	return q, q.request
@@ -153,11 +131,11 @@ func sameCheck(a, b *api.DrainGuard) bool {
 	return a.UID == b.UID && reflect.DeepEqual(a.Spec.Health, b.Spec.Health)
 }
 
-func sameCandidates(a, b *Request) bool { return reflect.DeepEqual(a.Candidates, b.Candidates) }
+func sameCandidates(a, b *check.Request) bool { return reflect.DeepEqual(a.Candidates, b.Candidates) }
 
 // withoutVerdicts is for when the candidates change: the next run may undo what
 // was made ready for the old ones, such as Ceph's noout.
-func withoutVerdicts(evidence *admission.Evidence) *admission.Evidence {
+func withoutVerdicts(evidence *check.Evidence) *check.Evidence {
 	if evidence == nil {
 		return nil
 	}

@@ -7,37 +7,35 @@ import (
 	"testing/synctest"
 	"time"
 
-	"bulkhead.dev/bulkhead/internal/admission"
+	"bulkhead.dev/bulkhead/internal/check"
 )
 
-type checkFunc func(context.Context, Request) admission.Finding
-
-func (f checkFunc) Check(ctx context.Context, r Request) admission.Finding { return f(ctx, r) }
-
-func asking(name string, question admission.Question) *admission.Outcome {
-	guard := httpRequest("/").Guard
-	guard.Name, question.Every = name, 30*time.Second
-	return &admission.Outcome{Guard: &admission.Guard{DrainGuard: guard}, Question: &question}
+func asking(name string, request check.Request) *check.Request {
+	request.Guard, request.Every = httpRequest("/").Guard, 30*time.Second
+	request.Guard.Name = name
+	return &request
 }
 
-func startRunner(t *testing.T, check checkFunc) (ask func(time.Duration, ...*admission.Outcome), r *Runner) {
-	r = NewRunner(Checks{HTTP: check}, false, func() {})
-	go r.Run(t.Context())
-	return func(then time.Duration, guards ...*admission.Outcome) {
-		r.Ask(&admission.Plan{Guards: guards})
+func startRunner(t *testing.T, answer func(context.Context, *check.Request) check.Result) (ask func(time.Duration, ...*check.Request), r *Runner) {
+	r = NewRunner(func(ctx context.Context, request *check.Request) *check.Evidence {
+		return testChecks().runKind(ctx, fakeKind(answer), request)
+	}, func() {})
+	go r.Run(t.Context()) //nolint:errcheck // it never fails
+	return func(then time.Duration, requests ...*check.Request) {
+		r.Ask(requests)
 		time.Sleep(then)
 	}, r
 }
 
 func TestHungCheckDelaysNoOtherAndMeansNo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ask, r := startRunner(t, func(ctx context.Context, request Request) admission.Finding {
+		ask, r := startRunner(t, func(ctx context.Context, request *check.Request) check.Result {
 			if request.Guard.Name == "hung" {
 				<-ctx.Done()
 			}
-			return admission.Finding{Passed: ctx.Err() == nil}
+			return check.Result{Passed: ctx.Err() == nil}
 		})
-		hung, well := asking("hung", admission.Question{}), asking("well", admission.Question{})
+		hung, well := asking("hung", check.Request{}), asking("well", check.Request{})
 		if ask(time.Millisecond, hung, well); r.Evidence(hung.Guard) != nil || !r.Evidence(well.Guard).Passed {
 			t.Error("only the well one should have answered")
 		}
@@ -50,13 +48,13 @@ func TestHungCheckDelaysNoOtherAndMeansNo(t *testing.T) {
 func TestCheckRunsWhenDueOrAskedAnew(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var runs atomic.Int32
-		ask, _ := startRunner(t, func(context.Context, Request) admission.Finding { runs.Add(1); return admission.Finding{} })
+		ask, _ := startRunner(t, func(context.Context, *check.Request) check.Result { runs.Add(1); return check.Result{} })
 		for i, step := range []struct {
 			fingerprint uint64
 			wait        time.Duration
 			runs        int32
 		}{{1, time.Second, 1}, {1, time.Second, 1}, {2, time.Second, 2}, {2, 30 * time.Second, 3}} {
-			if ask(step.wait, asking("g", admission.Question{Fingerprint: step.fingerprint})); runs.Load() != step.runs {
+			if ask(step.wait, asking("g", check.Request{Fingerprint: step.fingerprint})); runs.Load() != step.runs {
 				t.Fatalf("step %d: %d runs, want %d", i, runs.Load(), step.runs)
 			}
 		}
@@ -68,11 +66,11 @@ func TestCheckRunsWhenDueOrAskedAnew(t *testing.T) {
 
 func TestVerdictsLapseWithTheirCandidates(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ask, r := startRunner(t, func(context.Context, Request) admission.Finding {
+		ask, r := startRunner(t, func(context.Context, *check.Request) check.Result {
 			time.Sleep(time.Second)
-			return admission.Finding{Verdicts: []admission.Verdict{{}}}
+			return check.Result{Verdicts: []check.Verdict{{}}}
 		})
-		with, without := asking("g", admission.Question{Candidates: []admission.Departure{{Domain: "a"}}}), asking("g", admission.Question{})
+		with, without := asking("g", check.Request{Candidates: []check.Departure{{Domain: "a"}}}), asking("g", check.Request{})
 		verdicts := func() int { return len(r.Evidence(with.Guard).Verdicts) }
 		if ask(2*time.Second, with); verdicts() != 1 {
 			t.Fatal("there is no verdict")

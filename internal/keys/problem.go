@@ -5,22 +5,21 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-)
 
-// Reason is the kind of a Problem, and the reason of its Event.
-type Reason string
+	"bulkhead.dev/bulkhead/internal/api"
+)
 
 // The ways in which a key can fail to take effect.
 const (
-	Invalid     Reason = "InvalidSetting"
-	Unknown     Reason = "UnknownSetting"
-	Unsupported Reason = "UnsupportedSetting"
-	Ineffective Reason = "IneffectiveSetting"
+	Invalid     api.Reason = "InvalidSetting"
+	Unknown     api.Reason = "UnknownSetting"
+	Unsupported api.Reason = "UnsupportedSetting"
+	Ineffective api.Reason = "IneffectiveSetting"
 )
 
 // Problem tells a person about a key that did not take effect.
 type Problem struct {
-	Reason  Reason
+	Reason  api.Reason
 	Message string
 }
 

@@ -51,7 +51,8 @@ func (t Table[S]) Resolve(input, lastGood Layers) Result[S] {
 		for _, fallback := range []Layers{lastGood, {}} {
 			restore(r.Good.ConfigMap, fallback.ConfigMap, rule.Keys)
 			restore(r.Good.Environment, fallback.Environment, rule.Keys)
-			if r.Values = t.values(r.Good); rule.Check(&r.Values) == nil {
+			r.Values = t.values(r.Good)
+			if rule.Check(&r.Values) == nil {
 				break
 			}
 		}

@@ -111,7 +111,8 @@ func List(items string, validate func(string) []string) Type[[]string] {
 	return Scalar(items+", separated by commas", func(text string) ([]string, error) {
 		var list []string
 		for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(",\r\n", r) }) {
-			if item = strings.TrimSpace(item); item == "" || slices.Contains(list, item) {
+			item = strings.TrimSpace(item)
+			if item == "" || slices.Contains(list, item) {
 				continue
 			}
 			if err := Validate(item, validate); err != nil {

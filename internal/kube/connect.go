@@ -3,10 +3,10 @@ package kube
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"time"
 
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -20,7 +20,7 @@ type Target struct {
 }
 
 // AddFlags declares --kubeconfig and --context.
-func (t *Target) AddFlags(flags *flag.FlagSet) {
+func (t *Target) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&t.Kubeconfig, "kubeconfig", "", "kubeconfig `file`; else $KUBECONFIG, ~/.kube/config, or the pod's ServiceAccount")
 	flags.StringVar(&t.Context, "context", "", "kubeconfig context `name`; else the current one")
 }
@@ -32,26 +32,22 @@ func (t Target) Loader() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: t.Context})
 }
 
-// Config returns the client configuration for the target.
-func (t Target) Config() (*rest.Config, error) {
-	config, err := t.Loader().ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod with a ServiceAccount token")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read the kubeconfig: %w; check --kubeconfig and --context", err)
-	}
-	return config, nil
-}
-
-// InCluster tells whether config came from the pod's ServiceAccount.
-func InCluster(config *rest.Config) bool {
+// inCluster tells whether config came from the pod's ServiceAccount.
+func inCluster(config *rest.Config) bool {
 	own, err := rest.InClusterConfig()
 	return err == nil && own.Host == config.Host
 }
 
-// Connect makes clients, and proves that the server answers.
-func Connect(ctx context.Context, config *rest.Config) (Clients, error) {
+// Connect makes clients for the target, once adjust has changed their configuration, and proves that the server answers.
+func (t Target) Connect(ctx context.Context, adjust func(*rest.Config)) (Clients, error) {
+	config, err := t.Loader().ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return Clients{}, errors.New("no cluster is configured: pass --kubeconfig, set KUBECONFIG, or run in a pod with a ServiceAccount token")
+	}
+	if err != nil {
+		return Clients{}, fmt.Errorf("read the kubeconfig: %w; check --kubeconfig and --context", err)
+	}
+	adjust(config)
 	clients, err := NewClients(config)
 	if err != nil {
 		return clients, err

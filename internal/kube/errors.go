@@ -1,37 +1,55 @@
 package kube
 
 import (
-	"context"
-	"fmt"
+	"errors"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Explain adds the remedy to an error that a person has to mend.
+// explained is an error with its remedy.
+type explained struct {
+	error
+	remedy string
+}
+
+func (e explained) Error() string { return e.error.Error() + "; " + e.remedy }
+
+func (e explained) Unwrap() error { return e.error }
+
+// Explain adds the remedy to an error that a person has to mend, unless it has one.
 func Explain(err error) error {
-	switch {
-	// Quotas, admission policies and closing namespaces also answer Forbidden.
+	switch _, has := errors.AsType[explained](err); {
+	case has:
+	// Quotas, admission policies and closing namespaces also answer Forbidden, and only the text tells them from RBAC.
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):
-		return fmt.Errorf("%w; grant it with `kubectl apply -k manifests`, including the component in manifests/components for each optional controller", err)
+		return explained{
+			err, "grant it with `kubectl apply -k manifests`, including the component in manifests/components for each optional controller",
+		}
 	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("%w; the API server refused the credentials: check --kubeconfig and --context", err)
+		return explained{err, "the API server refused the credentials: check --kubeconfig and --context"}
 	}
 	return err
 }
 
-// Serves asks the API server whether it has a resource.
-func (c Clients) Serves(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
-	var list metav1.APIResourceList
-	err := c.Core.Discovery().RESTClient().Get().AbsPath("/apis", resource.Group, resource.Version).Do(ctx).Into(&list)
-	if apierrors.IsNotFound(err) {
-		return false, nil
+// WithoutRemedy undoes Explain, for a caller whose user needs another.
+func WithoutRemedy(err error) error {
+	if e, has := errors.AsType[explained](err); has {
+		return e.error
 	}
-	if err != nil {
-		return false, fmt.Errorf("look up %s: %w", resource.GroupResource(), err)
+	return err
+}
+
+// OnlyConflicts tells whether err is a lost race, and is joined with no other kind of error.
+func OnlyConflicts(err error) bool {
+	if joined, is := errors.AsType[joinedError](err); is {
+		return !slices.ContainsFunc(joined.Unwrap(), func(part error) bool { return !OnlyConflicts(part) })
 	}
-	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), nil
+	return apierrors.IsConflict(err)
+}
+
+type joinedError interface {
+	error
+	Unwrap() []error
 }

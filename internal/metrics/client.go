@@ -1,5 +1,5 @@
-// Package metrics exports, through prometheus's default registry, what client-go
-// and the planner do. docs/metrics.md lists every series.
+// Package metrics exports what client-go and the planner do.
+// docs/metrics.md lists every series.
 package metrics
 
 import (
@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"k8s.io/client-go/tools/leaderelection"
 	clientmetrics "k8s.io/client-go/tools/metrics"
 	"k8s.io/client-go/util/workqueue"
 )
 
 // The names are those of Kubernetes' own controllers, so that stock dashboards fit.
+// client-go takes its providers once for a process, so these are global too.
 var (
 	seconds = prometheus.ExponentialBuckets(0.001, 4, 9) // 1 ms to 66 s
 
@@ -34,28 +35,35 @@ var (
 	slowPath = counter("leader_election_slowpath_total", "Renewals that had to read the lease first.", "name")
 )
 
-// InstrumentClient must be called before the first queue, client or elector is made.
-func InstrumentClient() {
+// NewRegistry returns one with the runtime's and client-go's metrics. Call it before the first queue, client or elector is made.
+func NewRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		queueDepth, queueAdds, queueRetries, queueLatency, queueWork, queueUnfinished, queueLongest,
+		requests, requestDuration, throttled, leading, slowPath,
+	)
 	workqueue.SetProvider(queues{})
 	leaderelection.SetProvider(elections{})
 	clientmetrics.Register(clientmetrics.RegisterOpts{
 		RequestResult: results{}, RequestLatency: latency{requestDuration}, RateLimiterLatency: latency{throttled},
 	})
+	return registry
 }
 
 // Unelected marks a replica that acts without a lease as the leader.
 func Unelected(name string) { elections{}.On(name) }
 
 func gauge(name, help string, labels ...string) *prometheus.GaugeVec {
-	return promauto.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
 }
 
 func counter(name, help string, labels ...string) *prometheus.CounterVec {
-	return promauto.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 }
 
 func histogram(name, help string, labels ...string) *prometheus.HistogramVec {
-	return promauto.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: seconds}, labels)
+	return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: seconds}, labels)
 }
 
 type queues struct{}

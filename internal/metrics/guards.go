@@ -1,16 +1,18 @@
 package metrics
 
 import (
+	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/planner"
 )
 
 var (
@@ -19,10 +21,12 @@ var (
 	membersDesc     = guardDesc("members", "The guard's members.")
 	downDesc        = guardDesc("members_down", "Members that are down and not excused.")
 	queueDesc       = guardDesc("queue_length", "Draining nodes that wait, and have members of the guard.")
-	longestWaitDesc = guardDesc("longest_wait_seconds", "How long the first of the nodes that now wait for a reason has been in the queue.", "reason")
-	turnDesc        = guardDesc("turn_seconds", "The age of the open turn; 0 with none.")
-	admissionsDesc  = guardDesc("admissions_total", "Times that the guard has let members leave a node.")
-	waitedDesc      = prometheus.NewDesc("bulkhead_drain_wait_seconds_total", "Time that nodes have spent waiting, by their weightiest reason.", []string{"reason"}, nil)
+	longestWaitDesc = guardDesc("longest_wait_seconds", "How long the first of the nodes that now wait for a reason has been in the queue.",
+		"reason")
+	turnDesc       = guardDesc("turn_seconds", "The age of the open turn; 0 with none.")
+	admissionsDesc = guardDesc("admissions_total", "Times that the guard has let members leave a node.")
+	waitedDesc     = prometheus.NewDesc("bulkhead_drain_wait_seconds_total", "Time that nodes have spent waiting, by their weightiest reason.",
+		[]string{"reason"}, nil)
 
 	phases     = []api.Phase{api.Held, api.Blocked, api.Draining, api.Recovering, api.Idle}
 	conditions = []string{api.ConditionReady, api.ConditionHealthy, api.ConditionAtRisk}
@@ -53,25 +57,27 @@ type Guards struct {
 type guardState struct {
 	namespace, name string
 	status          api.Status
-	admissions      int
+	// admissions is shared by the states of one guard.
+	admissions *atomic.Int64
 }
 
-// NewGuards returns a collector that has seen no plan.
-func NewGuards(now func() time.Time) *Guards {
+// NewGuards registers a collector that has seen no plan.
+func NewGuards(with prometheus.Registerer, now func() time.Time) *Guards {
 	g := &Guards{now: now, waiting: map[api.WaitReason]int{}, waited: map[api.WaitReason]time.Duration{}}
 	for _, reason := range reasons {
 		g.waited[reason] = 0
 	}
+	with.MustRegister(g)
 	return g
 }
 
-// Observe takes the plan of a pass.
-func (g *Guards) Observe(plan *admission.Plan) {
+// Observe takes the latest plan.
+func (g *Guards) Observe(plan *planner.Plan) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	guards := make(map[types.UID]guardState, len(plan.Guards))
 	for _, out := range plan.Guards {
-		state := guardState{out.Guard.Namespace, out.Guard.Name, out.Guard.Status, g.guards[out.Guard.UID].admissions + len(out.Admits)}
+		state := guardState{out.Guard.Namespace, out.Guard.Name, out.Guard.Status, cmp.Or(g.guards[out.Guard.UID].admissions, &atomic.Int64{})}
 		if out.Status != nil {
 			state.status = *out.Status
 		}
@@ -81,10 +87,19 @@ func (g *Guards) Observe(plan *admission.Plan) {
 
 	g.accrue()
 	clear(g.waiting)
-	for _, drain := range plan.Drains {
-		if len(drain.Waits) > 0 {
-			g.waiting[drain.Waits[0].Reason]++
+	for _, d := range plan.Queue {
+		if len(d.Waits) > 0 {
+			g.waiting[d.Waits[0].Reason]++
 		}
+	}
+}
+
+// CountAdmissions takes those that a write of a guard's budget has made.
+func (g *Guards) CountAdmissions(guard types.UID, count int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if state, known := g.guards[guard]; known {
+		state.admissions.Add(int64(count))
 	}
 }
 
@@ -98,7 +113,9 @@ func (g *Guards) accrue() {
 
 // Describe implements prometheus.Collector.
 func (g *Guards) Describe(to chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{phaseDesc, conditionDesc, membersDesc, downDesc, queueDesc, longestWaitDesc, turnDesc, admissionsDesc, waitedDesc} {
+	for _, desc := range []*prometheus.Desc{
+		phaseDesc, conditionDesc, membersDesc, downDesc, queueDesc, longestWaitDesc, turnDesc, admissionsDesc, waitedDesc,
+	} {
 		to <- desc
 	}
 }
@@ -149,7 +166,7 @@ func (s *guardState) collect(to chan<- prometheus.Metric, now time.Time) {
 		turn = max(0, now.Sub(s.status.Turn.Began.Time))
 	}
 	send(turnDesc, turn.Seconds())
-	to <- prometheus.MustNewConstMetric(admissionsDesc, prometheus.CounterValue, float64(s.admissions), s.namespace, s.name)
+	to <- prometheus.MustNewConstMetric(admissionsDesc, prometheus.CounterValue, float64(s.admissions.Load()), s.namespace, s.name)
 }
 
 func oneIf(holds bool) float64 {

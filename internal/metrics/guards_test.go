@@ -1,26 +1,23 @@
 package metrics
 
 import (
-	"context"
 	"maps"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
-	"bulkhead.dev/bulkhead/internal/health"
+	"bulkhead.dev/bulkhead/internal/planner"
 )
 
 // scrape returns each series that is not 0, by its name and its labels' values.
-func scrape(t *testing.T, collector prometheus.Collector) (values map[string]float64, series int) {
+func scrape(t *testing.T, registry *prometheus.Registry) (values map[string]float64, series int) {
 	t.Helper()
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(collector)
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)
@@ -43,24 +40,26 @@ func scrape(t *testing.T, collector prometheus.Collector) (values map[string]flo
 func TestGuardsFollowThePlanAndTheClock(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	ago := func(seconds int64) metav1.Time { return metav1.Unix(now.Unix()-seconds, 0) }
-	guards := NewGuards(func() time.Time { return now })
-	guard := &admission.Guard{DrainGuard: &api.DrainGuard{ObjectMeta: metav1.ObjectMeta{Namespace: "s", Name: "db", UID: "1"}}}
+	registry := prometheus.NewPedanticRegistry()
+	guards := NewGuards(registry, func() time.Time { return now })
+	guard := &planner.Guard{DrainGuard: &api.DrainGuard{ObjectMeta: metav1.ObjectMeta{Namespace: "s", Name: "db", UID: "1"}}}
 	status := api.Status{
 		Phase: api.Draining, Members: 6, Down: 2, Queued: 3, Turn: &api.Turn{Began: ago(40)},
 		Conditions: []metav1.Condition{{Type: api.ConditionReady, Status: metav1.ConditionTrue}, {Type: api.ConditionHealthy, Status: metav1.ConditionFalse}},
 		Waiting:    []api.Waiter{{Reason: api.WaitTurn, Since: ago(5)}, {Reason: api.WaitTurn, Since: ago(30)}, {Reason: api.WaitBackoff, Since: ago(-60)}},
 	}
-	turn := admission.Drain{Waits: []admission.Wait{{Reason: api.WaitTurn}, {Reason: api.WaitCheck}}}
-	guards.Observe(&admission.Plan{
-		Guards: []*admission.Outcome{{Guard: guard, Status: &status, Admits: []string{"a"}}},
-		Drains: []admission.Drain{{Node: "a"}, turn, turn},
+	turn := planner.Departure{Waits: []planner.Wait{{Reason: api.WaitTurn}, {Reason: api.WaitCheck}}}
+	guards.Observe(&planner.Plan{
+		Guards: []*planner.Outcome{{Guard: guard, Status: &status}},
+		Queue:  []planner.Departure{{Node: "a"}, turn, turn},
 	})
+	guards.CountAdmissions(guard.UID, 1)
 
 	// A plan with no status leaves the one that the guard has.
 	now, guard.Status = now.Add(4*time.Second), status
-	guards.Observe(&admission.Plan{Guards: []*admission.Outcome{{Guard: guard}}, Drains: []admission.Drain{turn}})
+	guards.Observe(&planner.Plan{Guards: []*planner.Outcome{{Guard: guard}}, Queue: []planner.Departure{turn}})
 	now = now.Add(6 * time.Second)
-	got, _ := scrape(t, guards)
+	got, _ := scrape(t, registry)
 	want := map[string]float64{
 		"guard_phase db s Draining": 1, "guard_condition Ready db s": 1, "guard_members db s": 6, "guard_members_down db s": 2,
 		"guard_queue_length db s": 3, "guard_longest_wait_seconds db s Turn": 40, "guard_turn_seconds db s": 50,
@@ -70,33 +69,27 @@ func TestGuardsFollowThePlanAndTheClock(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 
-	guards.Observe(&admission.Plan{})
+	guards.Observe(&planner.Plan{})
 	now = now.Add(time.Hour)
-	got, series := scrape(t, guards)
+	got, series := scrape(t, registry)
 	if diff := cmp.Diff(map[string]float64{"drain_wait_seconds_total Turn": 14}, got); diff != "" || series != len(reasons) {
 		t.Errorf("without the guard there are %d series (-want +got):\n%s", series, diff)
 	}
 }
 
-type fixedCheck admission.Finding
-
-func (f fixedCheck) Check(context.Context, health.Request) admission.Finding {
-	return admission.Finding(f)
-}
-
-func TestChecksAreCountedByResult(t *testing.T) {
-	checkDuration.Reset()
-	checks := Checks(health.Checks{HTTP: fixedCheck{Passed: true}, Ceph: fixedCheck{Reason: "degraded"}})
-	late, cancel := context.WithDeadline(t.Context(), time.Time{})
-	defer cancel()
-	checks.HTTP.Check(t.Context(), health.Request{})
-	checks.Ceph.Check(late, health.Request{})
-	if finding := checks.Ceph.Check(t.Context(), health.Request{}); finding.Reason != "degraded" {
-		t.Errorf("the finding became %+v", finding)
-	}
-	got, _ := scrape(t, checkDuration)
-	want := map[string]float64{"check_duration_seconds http passed": 1, "check_duration_seconds ceph failed": 1, "check_duration_seconds ceph timeout": 1}
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
+func TestProgressTimesOnlyAPlanThatIsDue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		registry := prometheus.NewPedanticRegistry()
+		progress := NewProgress(registry)
+		for i, step := range []struct {
+			do   func()
+			want float64
+		}{{func() {}, 0}, {progress.Due, 10}, {progress.Due, 20}, {progress.Made, 0}} {
+			step.do()
+			time.Sleep(10 * time.Second)
+			if got, _ := scrape(t, registry); got["planner_stalled_seconds"] != step.want {
+				t.Errorf("step %d: %v, want %v", i, got, step.want)
+			}
+		}
+	})
 }

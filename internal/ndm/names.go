@@ -46,6 +46,9 @@ const (
 	waitingAnnotation = "bulkhead.dev/waiting"
 )
 
+// WipeErrorPrefix starts the error of `bulkhead wipe`, which is the last thing in a failed pod's log.
+const WipeErrorPrefix = "bulkhead wipe: "
+
 // Object is what devices and claims have in common.
 type Object struct {
 	metav1.ObjectMeta

@@ -13,6 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/dynamic"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/event"
+	"bulkhead.dev/bulkhead/internal/kube"
 )
 
 // Patch is a JSON merge patch that applies only to the version of the object
@@ -49,7 +53,8 @@ func encode[T any](value T) []byte {
 // Apply sends the patch. An object that has gone is a conflict, like one that has changed.
 func (p *Patch) Apply(ctx context.Context, client dynamic.Interface) (*unstructured.Unstructured, error) {
 	resource := groupVersion.WithResource(strings.ToLower(p.of.kind) + "s")
-	written, err := client.Resource(resource).Namespace(p.of.Namespace).Patch(ctx, p.of.Name, types.MergePatchType, encode(p.fields), metav1.PatchOptions{})
+	written, err := client.Resource(resource).Namespace(p.of.Namespace).Patch(ctx,
+		p.of.Name, types.MergePatchType, encode(p.fields), metav1.PatchOptions{})
 	if apierrors.IsNotFound(err) {
 		err = apierrors.NewConflict(resource.GroupResource(), p.of.Name, err)
 	}
@@ -57,6 +62,19 @@ func (p *Patch) Apply(ctx context.Context, client dynamic.Interface) (*unstructu
 		return nil, fmt.Errorf("update the %s %s: %w", p.of.kind, p.of.Name, err)
 	}
 	return written, nil
+}
+
+// Explain notes on the object what it waits for, and emits that as an Event, unless it says so already.
+func (o *Object) Explain(ctx context.Context, env *kube.Env, kind event.Type, reason api.Reason, why string) error {
+	untold := event.Untold([]string{o.Waiting}, event.Event{About: o.Ref(), Type: kind, Reason: reason, Message: why, Key: why})
+	if len(untold) == 0 {
+		return nil
+	}
+	_, err := o.Patch().Waiting(why).Apply(ctx, env.Dynamic)
+	if err == nil && why != "" {
+		env.Events.Emit(untold...)
+	}
+	return err
 }
 
 // Waiting says what the object waits for.

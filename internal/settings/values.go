@@ -11,6 +11,12 @@ import (
 	"bulkhead.dev/bulkhead/internal/keys"
 )
 
+// The ConfigMaps in Bulkhead's namespace that hold the settings, and their last good values.
+const (
+	ConfigName = "bulkhead-config"
+	StateName  = "bulkhead-config-state"
+)
+
 // maxHoldBytes cuts a hold's reason, which goes into the status of every guard.
 const maxHoldBytes = 256
 
@@ -64,7 +70,7 @@ var Table = keys.Table[Values]{Keys: []keys.Key[Values]{
 		"How many wipes may run at once on one node."),
 	keys.New("BULKHEAD_LOG_LEVEL", "", keys.Optional(keys.Int(0, 10)),
 		func(v *Values) **int { return &v.LogLevel },
-		"Overrides the flag `-v`: 0 logs changes, 2 decisions, 4 traces."),
+		"Overrides the flag `-v`: 0 logs changes, 2 retries too, 4 traces."),
 }}
 
 // Defaults returns the values that hold when nothing is set.

@@ -19,26 +19,32 @@ import (
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/disks"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/ndm"
 	"bulkhead.dev/bulkhead/workqueue"
 )
 
-const reasonWaived = "WipeWaived"
+const (
+	reasonWaived api.Reason = "WipeWaived"
+	reasonRival  api.Reason = "NDMOperatorRunning"
+)
 
 // Keeper reads and writes the ledgers. Its queue, keyed by host, has them follow what others do to devices.
 type Keeper struct {
 	env     *kube.Env
-	storage *informers.Storage
+	Storage *Storage
 	queue   *workqueue.Queue[string]
 	// writing has a *sync.Mutex for each host, which spares workers from conflicts with one another.
 	writing sync.Map
 }
 
-// New returns a keeper that has not started.
-func New(env *kube.Env, storage *informers.Storage) *Keeper {
-	k := &Keeper{env: env, storage: storage}
+// New returns a keeper for the devices of one namespace, or with "" of all.
+func New(env *kube.Env, watches *informers.Watches, namespace string) *Keeper {
+	storage := newStorage(watches, namespace, env.Namespace)
+	k := &Keeper{env: env, Storage: storage}
+	watches.Rivals(namespace).Handle("ndm-operator", informers.RivalStarted, k.warnOfRival)
 	k.queue = workqueue.New("tenancy", time.Minute, k.sync)
 	storage.Devices.Handle("tenancy-device", informers.DeviceChanged, func(d *ndm.Device) { k.queue.Add(d.Host()) })
 	storage.Ledgers.Handle("tenancy-ledger", informers.LedgerChanged, func(l *disks.Ledger) { k.queue.Add(l.Host) })
@@ -52,16 +58,22 @@ func New(env *kube.Env, storage *informers.Storage) *Keeper {
 
 // Run works until ctx ends.
 func (k *Keeper) Run(ctx context.Context) error {
-	if err := k.storage.Wait(ctx); err != nil {
-		return err
+	return k.queue.Runner(k.env.Workers, k.Storage.Wait)(ctx)
+}
+
+// warnOfRival also runs at each resync, so the Event outlasts its hour.
+func (k *Keeper) warnOfRival(pod *informers.Rival) {
+	const message = "NDM's operator is still running, and competes with Bulkhead for devices: scale its Deployment to 0"
+	if pod.Running {
+		klog.InfoS(message, "pod", klog.KObj(pod))
+		about := &corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID}
+		k.env.Events.Warning(about, reasonRival, message)
 	}
-	k.queue.Run(ctx, k.env.Workers)
-	return nil
 }
 
 func (k *Keeper) sync(ctx context.Context, host string) error {
 	// With no device here, the host may be another controller's, which watches another namespace.
-	if len(k.storage.DevicesOn(host)) == 0 || !k.Cached(host).Changed() {
+	if len(k.Storage.DevicesOn(host)) == 0 || !k.Cached(host).Changed() {
 		return nil
 	}
 	return k.update(ctx, host, func(*disks.Node) error { return nil })
@@ -70,10 +82,10 @@ func (k *Keeper) sync(ctx context.Context, host string) error {
 // Cached returns a host's disks as the caches have them. That is good for a choice or an explanation, not for a write.
 func (k *Keeper) Cached(host string) *disks.Node {
 	ledger := disks.NewLedger(k.env.Namespace, host)
-	if stored := k.storage.Ledgers.Get(ledger.Namespace, ledger.Name); stored != nil {
+	if stored := k.Storage.Ledgers.Get(ledger.Namespace, ledger.Name); stored != nil {
 		ledger = stored
 	}
-	return disks.NewNode(ledger, k.storage.DevicesOn(host), k.storage)
+	return disks.NewNode(ledger, k.Storage.DevicesOn(host), k.Storage)
 }
 
 // Confirm calls decide with the disks of d's host as the server has them, and unless that fails,
@@ -104,7 +116,7 @@ func (k *Keeper) update(ctx context.Context, host string, decide func(*disks.Nod
 	if ledger.Fault != "" {
 		return errors.New(ledger.Fault)
 	}
-	node := disks.NewNode(ledger, devices, k.storage)
+	node := disks.NewNode(ledger, devices, k.Storage)
 	if err := decide(node); err != nil || !node.Changed() {
 		return err
 	}
@@ -114,7 +126,7 @@ func (k *Keeper) update(ctx context.Context, host string, decide func(*disks.Nod
 	}
 	for _, d := range node.Waived {
 		klog.FromContext(ctx).Info("A wipe was waived", "device", klog.KObj(d))
-		k.env.Events.Event(d.Ref(), corev1.EventTypeWarning, reasonWaived,
+		k.env.Events.Warning(d.Ref(), reasonWaived,
 			"The device was set to Unclaimed without a wipe: its next tenant can read what the last one left")
 	}
 	return nil
@@ -152,7 +164,7 @@ func (k *Keeper) write(ctx context.Context, ledger *corev1.ConfigMap) (err error
 
 func (k *Keeper) liveDevices(ctx context.Context, host string) (devices []*ndm.Device, err error) {
 	onHost := metav1.ListOptions{LabelSelector: corev1.LabelHostname + "=" + host}
-	list, err := k.env.Dynamic.Resource(ndm.Devices).Namespace(k.storage.Namespace).List(ctx, onHost)
+	list, err := k.env.Dynamic.Resource(ndm.Devices).Namespace(k.Storage.Namespace).List(ctx, onHost)
 	if err != nil {
 		return nil, fmt.Errorf("list the devices of %s: %w", host, err)
 	}

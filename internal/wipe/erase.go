@@ -119,7 +119,8 @@ func (e *eraser) pass(ctx context.Context, doing string, extents []extent, do fu
 func (e *eraser) verify(x extent) error {
 	left, err := e.nonZero(x)
 	if err == nil && len(left) > 0 {
-		return fmt.Errorf("bytes %d to %d were zeroed but still hold data: the device is losing writes, or something else writes to it", left[0].start, left[0].end)
+		return fmt.Errorf("bytes %d to %d were zeroed but still hold data: the device is losing writes, or something else writes to it",
+			left[0].start, left[0].end)
 	}
 	return err
 }

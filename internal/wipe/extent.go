@@ -46,7 +46,8 @@ func subtract(extents, holes []extent) []extent {
 	holes = merge(holes)
 	for _, e := range merge(extents) {
 		for _, hole := range holes {
-			if hole = hole.within(e); hole.size() > 0 {
+			hole = hole.within(e)
+			if hole.size() > 0 {
 				rest = append(rest, extent{e.start, hole.start})
 				e.start = hole.end
 			}

@@ -123,7 +123,9 @@ func identityAt(path string) (id identity, mountID string) {
 	if errors.Is(err, unix.ENOSYS) { // Before Linux 4.11.
 		err = unix.Stat(path, &stat)
 	} else {
-		stat = unix.Stat_t{Mode: uint32(x.Mode), Ino: x.Ino, Dev: unix.Mkdev(x.Dev_major, x.Dev_minor), Rdev: unix.Mkdev(x.Rdev_major, x.Rdev_minor)}
+		stat = unix.Stat_t{
+			Mode: uint32(x.Mode), Ino: x.Ino, Dev: unix.Mkdev(x.Dev_major, x.Dev_minor), Rdev: unix.Mkdev(x.Rdev_major, x.Rdev_minor),
+		}
 	}
 	if err != nil {
 		return identity{}, ""

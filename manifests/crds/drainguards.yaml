@@ -227,7 +227,12 @@ spec:
                       node: {type: string}
                       since: {type: string, format: date-time}
                       reason: {type: string}
-                      message: {type: string}
+                      message:
+                        description: The guard that holds the node back, and why.
+                        type: string
+                      detail:
+                        description: If that is this guard, the message without its name.
+                        type: string
                 conditions:
                   type: array
                   x-kubernetes-list-type: map

@@ -38,6 +38,15 @@ spec:
             description: No drain is admitted, and no open turn is shut after a failure.
             runbook: docs/troubleshooting.md#no-leader
 
+        # The liveness probe restarts such a pod after a minute, so this looks back over restarts.
+        - alert: BulkheadPlannerStalled
+          expr: max(max_over_time(bulkhead_planner_stalled_seconds[10m])) > 30
+          labels: {severity: critical}
+          annotations:
+            summary: Bulkhead's planner has made no progress for {{ $value | humanizeDuration }}.
+            description: While that lasts no drain is admitted, and no open turn is shut after a failure.
+            runbook: docs/troubleshooting.md#the-planner-has-stalled
+
         - alert: BulkheadWipeFailing
           expr: max(bulkhead_wipes_failing) > 0
           for: 15m

@@ -12,10 +12,10 @@ import (
 
 // controllers returns what one process runs for devices.
 func controllers(env *kube.Env) []func(context.Context) error {
-	storage := informers.NewStorage(env, namespace)
-	tenancies := tenancy.New(env, storage)
+	watches := informers.NewWatches(env.Clients, 0, nil)
+	tenancies := tenancy.New(env, watches, namespace)
 	return []func(context.Context) error{
-		storage.Run, tenancies.Run, claim.New(env, storage, tenancies).Run,
-		blockdevice.New(env, storage, tenancies, blockdevice.JobOptions{Image: "bulkhead"}).Run,
+		watches.Run, tenancies.Run, claim.New(env, tenancies).Run,
+		blockdevice.New(env, tenancies, blockdevice.NewMetrics(nil), blockdevice.JobOptions{Image: "bulkhead"}).Run,
 	}
 }

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/yaml"
 
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/kube"
 	"bulkhead.dev/bulkhead/internal/ndm"
 	"bulkhead.dev/bulkhead/internal/settings"
@@ -93,7 +94,7 @@ func (w *world) start(processes int) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	for range processes {
-		env := &kube.Env{Clients: w.api.clients(), Events: &record.FakeRecorder{}, Settings: settings.NewStore(), Namespace: kube.DefaultNamespace, Workers: 2}
+		env := &kube.Env{Clients: w.api.clients(), Events: event.Recorder{Sink: &record.FakeRecorder{}}, Settings: settings.NewStore(), Namespace: kube.DefaultNamespace, Workers: 2}
 		env.Settings.Set(settings.Defaults())
 		for _, run := range controllers(env) {
 			running.Go(func() { _ = run(ctx) }) // it fails only by being stopped

@@ -6,16 +6,19 @@ import (
 	"strconv"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/budget"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/record"
 )
 
 // pdb is a budget with the spec and status that the eviction API reads.
 type pdb struct {
-	admission.Budget
-	spec *admission.Record
+	budget.Budget
+	spec *record.Record
 
 	observed                  int64
 	allowed, healthy, desired int
@@ -25,7 +28,7 @@ type pdb struct {
 type flight struct {
 	store  *store
 	member *member
-	pod    *admission.Pod
+	pod    *members.Pod
 	// unready pods are deleted only if they have not changed since.
 	unready bool
 	due     time.Time
@@ -37,8 +40,8 @@ func (w *world) setBudget(s *store, b pdb) {
 	s.budget = &b
 }
 
-func (w *world) selects(b *pdb, pod *admission.Pod) bool {
-	return !slices.ContainsFunc(b.spec.Turn.Grants, func(g admission.Grant) bool {
+func (w *world) selects(b *pdb, pod *members.Pod) bool {
+	return !slices.ContainsFunc(b.spec.Turn.Grants, func(g record.Grant) bool {
 		if w.without == uidLabel {
 			return g.Member == pod.Name
 		}
@@ -50,24 +53,24 @@ func (w *world) selects(b *pdb, pod *admission.Pod) bool {
 func (w *world) recount(s *store) {
 	old := s.budget
 	b := *old
-	b.observed, b.healthy, b.Disrupted = b.Generation, 0, nil
+	b.observed, b.healthy, b.Status.DisruptedPods = b.Generation, 0, nil
 	for _, pod := range s.pods {
 		switch {
 		case pod.Terminating || !w.selects(old, pod):
-		case old.Disrupted[pod.Name] && w.inFlight(pod):
-			b.Disrupted = with(b.Disrupted, pod.Name)
+		case !old.Status.DisruptedPods[pod.Name].Time.IsZero() && w.inFlight(pod):
+			b.Status.DisruptedPods = with(b.Status.DisruptedPods, pod.Name)
 		case pod.Ready:
 			b.healthy++
 		}
 	}
-	switch b.desired = len(s.wanted()); b.spec.Limit {
-	case admission.LimitOpen:
+	switch b.desired = len(s.wanted()); b.spec.Allowance {
+	case record.Open:
 		b.desired--
-	case admission.LimitSealed:
+	case record.Sealed:
 		b.desired = 1 << 30
 	}
 	b.allowed = max(0, b.healthy-b.desired)
-	if !maps.Equal(b.Disrupted, old.Disrupted) {
+	if !maps.Equal(b.Status.DisruptedPods, old.Status.DisruptedPods) {
 		w.changes++
 	} else if b.observed == old.observed && b.healthy == old.healthy && b.desired == old.desired && b.allowed == old.allowed {
 		return
@@ -75,13 +78,13 @@ func (w *world) recount(s *store) {
 	w.setBudget(s, b)
 }
 
-func with(set map[string]bool, name string) map[string]bool {
-	larger := map[string]bool{name: true}
+func with(set map[string]metav1.Time, name string) map[string]metav1.Time {
+	larger := map[string]metav1.Time{name: metav1.Unix(1, 0)}
 	maps.Copy(larger, set)
 	return larger
 }
 
-func (w *world) inFlight(pod *admission.Pod) bool {
+func (w *world) inFlight(pod *members.Pod) bool {
 	return slices.ContainsFunc(w.flights, func(f flight) bool { return f.pod.UID == pod.UID })
 }
 
@@ -98,7 +101,7 @@ func (w *world) evict(s *store, m *member) {
 		f.unready = true
 	case b.observed == b.Generation && b.allowed > 0:
 		spent := *b
-		spent.allowed, spent.Disrupted = b.allowed-1, with(b.Disrupted, pod.Name)
+		spent.allowed, spent.Status.DisruptedPods = b.allowed-1, with(b.Status.DisruptedPods, pod.Name)
 		w.setBudget(s, spent)
 		w.changes++
 		w.seen.unasked++
@@ -127,7 +130,7 @@ func (w *world) landOne(i int) {
 	if m.up() && slices.Contains(f.store.wanted(), m) {
 		m.lost, m.returned = w.node(m.pod.Node).zone, nil
 	}
-	w.editPod(f.store, m, func(p *admission.Pod) { p.Terminating = true })
+	w.editPod(f.store, m, func(p *members.Pod) { p.Terminating = true })
 }
 
 // drain is one round of a client's loop. It reports whether the node is empty.
@@ -150,5 +153,5 @@ func (w *world) drain(n *node) (empty bool) {
 func (w *world) uncordon(n *node) {
 	w.log("uncordon", n.name)
 	n.draining = false
-	w.editNode(n, func(view *admission.Node) { view.Cordoned, view.Requested = false, false })
+	w.editNode(n, func(view *members.Node) { view.Cordoned, view.Requested = false, false })
 }

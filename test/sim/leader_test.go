@@ -2,43 +2,46 @@ package sim_test
 
 import (
 	"context"
-	"errors"
-	"maps"
+	"reflect"
 	"slices"
-	"strings"
+	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
-
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/budget"
+	"bulkhead.dev/bulkhead/internal/check"
+	"bulkhead.dev/bulkhead/internal/commit"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/planner"
+	"bulkhead.dev/bulkhead/internal/record"
 	"bulkhead.dev/bulkhead/internal/settings"
 )
 
-var (
-	defaults    = settings.Defaults()
-	errNoAnswer = errors.New("no answer")
-	errConflict = apierrors.NewConflict(api.DrainGuards.GroupResource(), "", errors.New("it has changed"))
-)
+var defaults = settings.Defaults()
 
 // leader is one controller process: the real Committer, over caches and checks of the model's.
+// Its workers run at once in that whatever happens during one request may be more of its own work.
 type leader struct {
 	*world
 	name string
 	// committers has one, unless the guards are planned apart.
-	committers []*admission.Committer
-	nodeCache  map[string]*admission.Node
+	committers []*commit.Committer
+	nodeCache  map[string]*members.Node
 	canaryView map[string]bool
 	views      []view
 	// stuck has a bit set for each cache that gets no news.
 	stuck int
+	// tasks is what its queues hold.
+	tasks []commit.Task
 
-	planning, dead bool
-	// rough lets other steps, and faults, fall between the calls of a pass.
+	paused, dead bool
+	// rough lets other steps, and faults, fall between the requests of the present step.
 	rough bool
-	// planned is the world's changes at the last pass, or -1 if another is due.
+	// stallsGrants delays the next write that loosens a budget.
+	stallsGrants bool
+	// unanswered says that such a fault has hit a request.
+	unanswered bool
+	// planned is the world's changes at the last plan, or -1 if another is due.
 	planned int
 	wake    time.Time
 }
@@ -46,28 +49,36 @@ type leader struct {
 // view is what a leader knows of one store.
 type view struct {
 	guard  *api.DrainGuard
-	owners []*admission.Owner
-	pods   []*admission.Pod
+	owners *members.StatefulSets
+	pods   []*members.Pod
+	podsAt int
 	budget *pdb
 
-	question          *admission.Question
-	running, evidence *admission.Evidence
+	// latest is the record in the last plan, and busy says that a step is under way.
+	latest *record.Record
+	busy   bool
+
+	request           *check.Request
+	running, evidence *check.Evidence
 }
 
 func newLeader(w *world, name string) *leader {
-	l := &leader{world: w, name: name}
-	l.restart()
-	return l
-}
-
-func (l *leader) restart() {
-	*l = leader{world: l.world, name: l.name, views: make([]view, len(l.stores)), planned: -1}
+	l := &leader{world: w, name: name, views: make([]view, len(w.stores)), planned: -1}
 	for i := range l.stores {
 		if i == 0 || l.without == acrossGuards {
-			l.committers = append(l.committers, admission.NewCommitter(l, func() time.Time { return l.now }))
+			l.committers = append(l.committers, commit.New(l, func() time.Time { return l.now }))
 		}
 	}
 	l.catchUp()
+	return l
+}
+
+// die starts a new process in the leader's place.
+func (l *leader) die() {
+	if i := slices.Index(l.leaders[:], l); i >= 0 {
+		l.log(l.name, "is killed")
+		l.dead, l.leaders[i] = true, newLeader(l.world, l.name)
+	}
 }
 
 func (l *leader) catchUp() {
@@ -85,7 +96,7 @@ func (l *leader) catchUp() {
 			v.guard, v.owners = s.guard, s.owners
 		}
 		if fresh() {
-			v.pods = s.pods
+			v.pods, v.podsAt = s.pods, s.podsAt
 		}
 		if fresh() {
 			v.budget = s.budget
@@ -93,32 +104,47 @@ func (l *leader) catchUp() {
 	}
 }
 
-func (l *leader) snapshot() *admission.Snapshot {
+func (l *leader) snapshot() *planner.Snapshot {
 	canaries := l.canaryView
-	snapshot := &admission.Snapshot{Settings: defaults, Nodes: l.nodeCache, HasCanary: func(node string) bool { return canaries[node] }}
+	snapshot := &planner.Snapshot{Settings: defaults, Nodes: l.nodeCache, HasCanary: func(node string) bool { return canaries[node] }}
 	for i, v := range l.views {
-		snapshot.Guards = append(snapshot.Guards, &admission.Guard{
-			DrainGuard: v.guard, Selector: l.stores[i].selector(), Pods: v.pods, Owners: v.owners, Budget: v.budget.read(), Evidence: v.evidence,
+		snapshot.Guards = append(snapshot.Guards, &planner.Guard{
+			DrainGuard: v.guard, Rules: l.stores[i].rules, Surroundings: &planner.Surroundings{StatefulSets: v.owners},
+			Pods: v.pods, PodsVersion: strconv.Itoa(v.podsAt), Budget: v.budget.read(), Evidence: v.evidence,
 		})
 	}
 	return snapshot
 }
 
-func (b *pdb) read() *admission.Budget {
+func (b *pdb) read() *budget.Budget {
 	if b == nil {
 		return nil
 	}
 	return &b.Budget
 }
 
-// pass plans once, and reports whether it did so with no error.
-func (l *leader) pass(rough bool) (clean bool) {
-	if l.planning {
-		return false
+// work plans and takes steps until none is left.
+func (l *leader) work(rough bool) {
+	if !rough && l.dice.oneIn(2) {
+		l.checkShut()
+	} else if !rough {
+		defer l.checkShut()
 	}
-	l.planning, l.rough = true, rough
+	steps := 0
+	for l.plan(); l.takeAny(rough) && l.violation == ""; l.plan() {
+		if steps++; steps > 200 {
+			l.failf("not Quiet: %s never runs out of steps", l.name)
+		}
+	}
+}
+
+// plan leaves the tasks of earlier plans in the queues, as a workqueue does.
+func (l *leader) plan() {
+	if l.paused || l.dead {
+		return
+	}
 	l.catchUp()
-	l.planned, l.wake, clean = l.changes, time.Time{}, true
+	l.planned, l.wake = l.changes, time.Time{}
 	whole := l.snapshot()
 	if l.without == fingerprint {
 		l.forgeFingerprints(whole)
@@ -128,194 +154,73 @@ func (l *leader) pass(rough bool) (clean bool) {
 		if l.without == acrossGuards {
 			snapshot.Guards = whole.Guards[i : i+1]
 		}
-		plan, err := committer.Commit(context.Background(), &snapshot)
-		if err != nil {
-			l.planned, clean = -1, false
+		plan, tasks := committer.Plan(&snapshot)
+		for _, task := range tasks {
+			if !slices.Contains(l.tasks, task) {
+				l.tasks = append(l.tasks, task)
+			}
 		}
 		l.follow(plan)
 	}
-	if l.planning = false; l.dead {
-		l.restart()
-	}
-	return clean
 }
 
-func (l *leader) forgeFingerprints(snapshot *admission.Snapshot) {
+// takeAny takes one task, and reports whether there was any.
+func (l *leader) takeAny(rough bool) bool {
+	if len(l.tasks) == 0 || l.paused || l.dead {
+		return false
+	}
+	l.take(l.dice.roll(len(l.tasks)), rough)
+	return true
+}
+
+func (l *leader) takeIn(lane commit.Lane) bool {
+	i := slices.IndexFunc(l.tasks, func(task commit.Task) bool { return task.Lane == lane })
+	if i >= 0 {
+		l.take(i, false)
+	}
+	return i >= 0
+}
+
+func (l *leader) take(queued int, rough bool) {
+	task := l.tasks[queued]
+	l.tasks = slices.Delete(l.tasks, queued, queued+1)
+	i := l.index(string(task.Guard))
+	wasRough, wasBusy := l.rough, l.views[i].busy
+	l.rough, l.views[i].busy = rough, true
+	written, _ := l.committers[min(i, len(l.committers)-1)].Take(context.Background(), task) // the next plan retries
+	l.rough, l.views[i].busy, l.planned = wasRough, wasBusy, -1
+	for _, e := range written.Events {
+		l.log(l.name, string(e.Reason), e.Message)
+		l.seen.event(e.Reason)
+	}
+}
+
+func (l *leader) forgeFingerprints(snapshot *planner.Snapshot) {
 	snapshot.Now = l.now
-	for _, out := range admission.Decide(snapshot).Guards {
+	for _, out := range planner.Decide(snapshot).Guards {
 		if out.Guard.Evidence != nil {
-			out.Guard.Evidence.Fingerprint = out.Question.Fingerprint
+			out.Guard.Evidence.Fingerprint = out.Request.Fingerprint
 		}
 	}
-	snapshot.Now = time.Time{}
 }
 
-func (l *leader) follow(plan *admission.Plan) {
+func (l *leader) follow(plan *planner.Plan) {
 	if !plan.Wake.IsZero() && (l.wake.IsZero() || plan.Wake.Before(l.wake)) {
 		l.wake = plan.Wake
 	}
 	for _, out := range plan.Guards {
-		i := l.index(out.Guard)
-		l.views[i].question = out.Question
-		for _, notice := range out.Notices {
-			l.log(l.name, notice.Reason, notice.Message)
-			l.seen.notice(notice.Reason)
-		}
-		if s := l.stores[i]; out.Status != nil && !l.dead && !sameStatus(&s.guard.Status, out.Status) {
+		i := l.index(out.Guard.Name)
+		l.views[i].request, l.views[i].latest = out.Request, out.Record
+		if s := l.stores[i]; out.Status != nil && !reflect.DeepEqual(&s.guard.Status, out.Status) {
 			guard := *s.guard
 			guard.Status, s.guard = *out.Status, &guard
 			l.writes++
 		}
 	}
 	l.checkExplained(plan)
+	l.checkMoving(plan)
 }
 
-// sameStatus puts the cheap comparisons first.
-func sameStatus(a, b *api.Status) bool {
-	return a.Message == b.Message && a.Down == b.Down && slices.Equal(a.Conditions, b.Conditions) && slices.Equal(a.Waiting, b.Waiting) &&
-		slices.Equal(a.DownMembers, b.DownMembers) && a.Phase == b.Phase && a.Members == b.Members && (a.Turn == b.Turn || equality.Semantic.DeepEqual(a.Turn, b.Turn))
-}
-
-func (l *leader) index(g *admission.Guard) int {
-	return slices.IndexFunc(l.stores, func(s *store) bool { return s.name == g.Name })
-}
-
-// call is what may happen before a request reaches the server.
-func (l *leader) call() error {
-	if l.rough && !l.dead {
-		switch l.dice.roll(12) {
-		case 0:
-			l.log(l.name, "dies in a pass")
-			l.dead = true
-		case 1:
-			return errNoAnswer
-		case 2, 3:
-			l.play(1)
-		case 4:
-			l.pause()
-		}
-	}
-	if l.dead {
-		return errNoAnswer
-	}
-	return nil
-}
-
-func (l *leader) pause() {
-	l.log(l.name, "is paused")
-	l.play(l.dice.roll(40))
-	l.log(l.name, "resumes")
-}
-
-func (l *leader) Refresh(ctx context.Context, g *admission.Guard, next *admission.Pod) error {
-	s := l.stores[l.index(g)]
-	if err := l.call(); err != nil {
-		return err
-	}
-	if s.guard.Generation != g.Generation {
-		return errConflict
-	}
-	budget := s.budget.read()
-	if next != nil {
-		_ = l.Label(ctx, g, []*admission.Pod{next}) // if it fails, the pods are listed
-	}
-	if err := l.call(); err != nil {
-		return err
-	}
-	g.Budget, g.Pods = budget, s.pods
-	return nil
-}
-
-func (l *leader) Label(_ context.Context, g *admission.Guard, pods []*admission.Pod) error {
-	s := l.stores[l.index(g)]
-	for _, pod := range pods {
-		if err := l.call(); err != nil {
-			return err
-		}
-		i := slices.IndexFunc(s.members, func(m *member) bool { return m.pod != nil && m.pod.UID == pod.UID })
-		if i < 0 {
-			return errConflict
-		}
-		l.writes++
-		l.editPod(s, s.members[i], func(p *admission.Pod) {
-			p.Labels = maps.Clone(p.Labels)
-			p.Labels[api.PodLabel] = string(p.UID)
-		})
-	}
-	return nil
-}
-
-func (l *leader) Write(_ context.Context, g *admission.Guard, record *admission.Record) (*admission.Budget, error) {
-	s := l.stores[l.index(g)]
-	if err := l.call(); err != nil {
-		return nil, err
-	}
-	if l.rough && len(record.Turn.Grants) > 0 && l.dice.oneIn(2) {
-		l.pause() // the worst moment
-	}
-	b := pdb{Budget: admission.Budget{Name: s.name, UID: types.UID(s.name), Selector: s.selector(), Ours: true, Owner: g.UID}}
-	if s.budget != nil {
-		if (g.Budget == nil || g.Budget.ResourceVersion != s.budget.ResourceVersion) && l.without != resourceVersion {
-			l.seen.conflicts++
-			return nil, errConflict
-		}
-		b = *s.budget
-	}
-	stored := *record
-	// As on a real server, a change to the annotation alone is no new generation.
-	if b.spec == nil || b.spec.Limit != stored.Limit || !slices.Equal(b.spec.Excluded(), stored.Excluded()) {
-		b.Generation++
-	}
-	b.spec, b.Record, b.Intact = &stored, &stored, true
-	l.setBudget(s, b)
-	l.changes, l.writes = l.changes+1, l.writes+1
-	l.log(l.name+" writes "+s.name, string(stored.Limit), granted(&stored))
-	if l.rough && l.dice.oneIn(12) {
-		return nil, errNoAnswer
-	}
-	return s.budget.read(), nil
-}
-
-func granted(record *admission.Record) string {
-	var pods []string
-	for _, grant := range record.Turn.Grants {
-		pods = append(pods, string(grant.Pod))
-	}
-	return strings.Join(pods, " ")
-}
-
-// beginCheck looks at the data now; the planner hears of it at endCheck.
-func (l *leader) beginCheck(i int) {
-	v, s := &l.views[i], l.stores[i]
-	if v.question == nil || v.running != nil {
-		return
-	}
-	found := admission.Finding{Passed: !slices.ContainsFunc(s.wanted(), func(m *member) bool { return m.up() && m.behind || s.strict && !m.up() })}
-	for _, departure := range v.question.Candidates {
-		found.Verdicts = append(found.Verdicts, admission.Verdict{Members: departure.Members, Refusal: l.vet(s, departure)})
-	}
-	v.running = &admission.Evidence{Finding: found, Fingerprint: v.question.Fingerprint, Candidates: v.question.Candidates, Began: l.now}
-}
-
-// vet is a store's own word, as Ceph gives it: a member that is catching up cannot stand in for another.
-func (w *world) vet(s *store, departure admission.Departure) (refusal string) {
-	var zones []string
-	for _, m := range s.wanted() {
-		if m.up() && (m.behind || slices.Contains(departure.Members, m.id)) {
-			zones = append(zones, w.node(m.pod.Node).zone)
-		} else if !m.up() && s.guard.Spec.Quorum != nil {
-			zones = append(zones, "")
-		}
-	}
-	if s.guard.Spec.Health.Ceph != nil && !s.affordable(zones) {
-		return "data would be unavailable"
-	}
-	return ""
-}
-
-func (l *leader) endCheck(i int) {
-	if v := &l.views[i]; v.running != nil {
-		v.running.Ended = l.now
-		v.evidence, v.running, l.planned = v.running, nil, -1
-	}
+func (l *leader) index(name string) int {
+	return slices.IndexFunc(l.stores, func(s *store) bool { return s.name == name })
 }

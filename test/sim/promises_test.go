@@ -5,8 +5,11 @@ import (
 	"strings"
 	"time"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/commit"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/planner"
+	"bulkhead.dev/bulkhead/internal/record"
 )
 
 // affordable tells whether a store can spare members in these zones, one entry a member.
@@ -43,14 +46,42 @@ func (w *world) checkSafe() {
 	}
 }
 
-// checkShut follows a pass that saw everything: whatever may still leave must
-// be affordable on top of the pods that have failed where they stand.
-func (w *world) checkShut() {
-	for _, s := range w.stores {
+// checkShut lets a leader that sees everything take its urgent steps alone. Within a second all must be
+// shut that should be, whatever else it has to write. After a request of its has failed it may back off.
+func (l *leader) checkShut() {
+	if l.stuck != 0 || l.paused || l.dead {
+		return
+	}
+	deadline := l.now.Add(time.Second)
+	if l.unanswered {
+		deadline = l.now.Add(3 * time.Second)
+	}
+	for {
+		l.plan()
+		if l.takeIn(commit.Urgent) {
+			continue
+		}
+		s := l.wronglyOpen()
+		switch {
+		case s == nil:
+			return
+		case l.wake.IsZero() || l.wake.After(deadline):
+			l.failf("not Safe: %s stays open despite a hold, or failures", s.name)
+			return
+		}
+		l.sleep(l.wake.Sub(l.now))
+	}
+}
+
+// wronglyOpen returns a store in which what may still leave is not affordable on top of the pods that have failed where
+// they stand. A step that is under way cannot return in the middle of this one, so its store is left to checkCurrent.
+func (l *leader) wronglyOpen() *store {
+	w := l.world
+	for i, s := range w.stores {
 		var zones []string
 		mayLeave := false
 		for _, m := range s.wanted() {
-			if m.pod == nil || m.pod.Node == "" || m.pod.Terminating {
+			if s.budget == nil || m.pod == nil || m.pod.Node == "" || m.pod.Terminating {
 				continue
 			}
 			failed, free := !w.nodeView[m.pod.Node].Ready || !m.pod.Ready && m.pod.Restarts > 0, !w.selects(s.budget, m.pod)
@@ -59,13 +90,29 @@ func (w *world) checkShut() {
 				zones, mayLeave = append(zones, w.node(m.pod.Node).zone), mayLeave || free
 			}
 		}
-		if mayLeave && (!s.affordable(zones) || s.guard.Spec.Hold != "") {
-			w.failf("not Safe: %s stays open despite a hold, or failures in zones %v", s.name, zones)
+		if mayLeave && !l.views[i].busy && (!s.affordable(zones) || s.guard.Spec.Hold != "") {
+			return s
 		}
+	}
+	return nil
+}
+
+// checkCurrent sees a write arrive that its leader has not called off.
+func (l *leader) checkCurrent(i int, r *record.Record) {
+	if s := l.stores[i]; s.budget != nil && r.Loosens(s.budget.spec) && r.Loosens(l.views[i].latest) {
+		l.failf("not Safe: %s is opened from a plan that a newer one has overtaken", s.name)
 	}
 }
 
-func (w *world) checkExplained(plan *admission.Plan) {
+// checkMoving follows a plan: what it wants written must be under way, or have a time.
+func (l *leader) checkMoving(plan *planner.Plan) {
+	wants := slices.ContainsFunc(plan.Guards, func(out *planner.Outcome) bool { return out.Changed })
+	if wants && len(l.tasks) == 0 && plan.Wake.IsZero() && !slices.ContainsFunc(l.views, func(v view) bool { return v.busy }) {
+		l.failf("not Live: %s wants a write, and nothing will lead to it", l.name)
+	}
+}
+
+func (w *world) checkExplained(plan *planner.Plan) {
 	for _, out := range plan.Guards {
 		if out.Status != nil && (out.Status.Message == "" || slices.ContainsFunc(out.Status.Waiting, func(w api.Waiter) bool { return w.Reason == "" })) {
 			w.failf("not Explained: %s has the status %v", out.Guard.Name, out.Status)
@@ -78,7 +125,7 @@ func (w *world) endFaults() {
 	w.log("faults stop")
 	w.leaders[0].stuck, w.leaders[0].planned = 0, -1
 	for _, n := range w.nodes {
-		w.editNode(n, func(view *admission.Node) { view.Ready = true })
+		w.editNode(n, func(view *members.Node) { view.Ready = true })
 		n.draining = w.nodeView[n.name].Cordoned
 	}
 	for _, s := range w.stores {
@@ -90,13 +137,13 @@ func (w *world) endFaults() {
 func (w *world) round() {
 	l := w.leaders[0]
 	for i := range l.views {
-		if v := &l.views[i]; v.question != nil && (v.evidence == nil || v.evidence.Fingerprint != v.question.Fingerprint || w.now.Sub(v.evidence.Ended) >= v.question.Every) {
+		if v := &l.views[i]; v.request != nil && (v.evidence == nil || v.evidence.Fingerprint != v.request.Fingerprint || w.now.Sub(v.evidence.Ended) >= v.request.Every) {
 			l.beginCheck(i)
 			l.endCheck(i)
 		}
 	}
 	if l.planned != w.changes || !l.wake.IsZero() && !w.now.Before(l.wake) {
-		w.plan(l, false)
+		l.work(false)
 	}
 	for _, n := range w.nodes {
 		if n.draining && w.drain(n) {
@@ -159,12 +206,12 @@ func (w *world) openGuards() (open int) {
 	return open
 }
 
-// atRest tells whether nothing is left to do, and every budget has its posture.
+// atRest tells whether nothing is left to do, and every budget has its allowance.
 func (w *world) atRest() bool {
 	return !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.draining }) && w.leaders[0].planned == w.changes &&
 		!slices.ContainsFunc(w.stores, func(s *store) bool {
-			return s.guard.Status.Phase != api.Idle || len(s.budget.spec.Turn.Grants) > 0 ||
-				(s.budget.spec.Limit == admission.LimitOpen) != (s.guard.Spec.Idle == api.Open) ||
+			return s.guard.Status.Phase != api.Idle || !s.budget.Intact || len(s.budget.spec.Turn.Grants) > 0 ||
+				(s.budget.spec.Allowance == record.Open) != (s.guard.Spec.Idle == api.Open) ||
 				slices.ContainsFunc(s.wanted(), func(m *member) bool { return !m.up() || m.behind })
 		})
 }
@@ -197,11 +244,11 @@ func (w *world) checkLiveAndQuiet() {
 	}
 	before := w.writes
 	w.log("restart at rest")
-	w.leaders[0].restart()
+	w.leaders[0].die()
 	w.round()
 	w.round()
 	w.sleep(time.Hour)
-	w.leaders[0].pass(false)
+	w.leaders[0].work(false)
 	if w.writes != before {
 		w.failf("not Quiet: %d writes at rest", w.writes-before)
 	}

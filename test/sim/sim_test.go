@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"bulkhead.dev/bulkhead/internal/api"
 )
 
 // rule is a safety rule that the model can take away.
@@ -23,6 +25,7 @@ const (
 	uidLabel        rule = "the UID label"
 	fingerprint     rule = "the fingerprint"
 	acrossGuards    rule = "admission across guards"
+	liveReading     rule = "the live reading"
 )
 
 type history struct {
@@ -66,23 +69,26 @@ func (w *world) story() string {
 }
 
 // coverage shows that the histories reach what they are meant to.
-type coverage struct{ drains, granted, unasked, conflicts, revoked, abandoned, advised int }
+type coverage struct{ drains, granted, unasked, conflicts, overtaken, revoked, abandoned, advised int }
 
-func (c *coverage) notice(reason string) {
+func (c *coverage) event(reason api.Reason) {
 	switch reason {
-	case "AdmissionRevoked":
+	case api.ReasonAdmissionRevoked:
 		c.revoked++
-	case "DrainAbandoned":
+	case api.ReasonDrainAbandoned:
 		c.abandoned++
 	}
 }
 
 func (c *coverage) add(o coverage) {
-	*c = coverage{c.drains + o.drains, c.granted + o.granted, c.unasked + o.unasked, c.conflicts + o.conflicts, c.revoked + o.revoked, c.abandoned + o.abandoned, c.advised + o.advised}
+	*c = coverage{
+		c.drains + o.drains, c.granted + o.granted, c.unasked + o.unasked, c.conflicts + o.conflicts,
+		c.overtaken + o.overtaken, c.revoked + o.revoked, c.abandoned + o.abandoned, c.advised + o.advised,
+	}
 }
 
 func TestMain(m *testing.M) {
-	// Defaults, which the command line overrides. A seed of 0 is a random one.
+	// Defaults, which the command line overrides. A seed of 0 is a random one. With -short, rapid runs a fifth.
 	for name, value := range map[string]string{"rapid.checks": "2000", "rapid.seed": "1", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
@@ -106,7 +112,7 @@ func TestPromises(t *testing.T) {
 		runs++
 	})
 	t.Logf("%d histories: %+v", runs, seen)
-	if runs >= 1000 && min(seen.drains, seen.granted, seen.unasked, seen.conflicts, seen.revoked, seen.abandoned) == 0 {
+	if runs >= 1000 && min(seen.drains, seen.granted, seen.unasked, seen.conflicts, seen.overtaken, seen.revoked, seen.abandoned) == 0 {
 		t.Errorf("the histories miss something: %+v", seen)
 	}
 }
@@ -115,6 +121,7 @@ func TestEachRuleIsNeeded(t *testing.T) {
 	t.Parallel()
 	for without, want := range map[rule]string{
 		resourceVersion: "not Safe", settling: "not Safe", uidLabel: "not Safe", fingerprint: "not Safe", acrossGuards: "not Live",
+		liveReading: "not Safe",
 	} {
 		t.Run(string(without), func(t *testing.T) {
 			t.Parallel()

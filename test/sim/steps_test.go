@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/members"
 )
 
 // step is one thing that can happen.
@@ -18,9 +18,12 @@ type step struct {
 
 func allSteps() []step {
 	return []step{
-		{16, false, func(w *world) { w.plan(w.leaders[0], false) }},
-		{6, true, func(w *world) { w.plan(w.leaders[0], true) }},
-		{6, true, func(w *world) { w.plan(w.leaders[1], w.dice.oneIn(2)) }},
+		{14, false, func(w *world) { w.awake(0).work(false) }},
+		{4, false, func(w *world) { w.awake(0).plan() }},
+		{2, false, func(w *world) { w.awake(0).checkShut() }},
+		{6, true, func(w *world) { w.awake(0).work(true) }},
+		{4, true, func(w *world) { w.awake(0).takeAny(true) }},
+		{6, true, func(w *world) { w.awake(1).work(w.dice.oneIn(2)) }},
 		{6, false, (*world).startDrain},
 		{12, false, (*world).tryEvictions},
 		{6, false, (*world).landSome},
@@ -34,6 +37,8 @@ func allSteps() []step {
 		{1, true, func(w *world) { w.sleep(pick(&w.dice, []time.Duration{time.Minute, 6 * time.Minute})) }},
 		{3, true, (*world).stopDrain},
 		{2, true, (*world).lagCaches},
+		{3, true, (*world).lagPods},
+		{4, true, (*world).stallAdmission},
 		{1, true, (*world).killLeader},
 		{2, true, (*world).crashMember},
 		{1, true, (*world).crashNode},
@@ -47,9 +52,7 @@ func allSteps() []step {
 func (w *world) chooseSteps() {
 	for _, s := range allSteps() {
 		if !s.fault || w.dice.oneIn(2) {
-			for range s.weight {
-				w.steps = append(w.steps, s.do)
-			}
+			w.steps = append(w.steps, slices.Repeat([]func(*world){s.do}, s.weight)...)
 		}
 	}
 }
@@ -63,13 +66,12 @@ func (w *world) play(n int) {
 	}
 }
 
-func (w *world) plan(l *leader, rough bool) {
-	if l.planning {
-		l = w.leaders[1-slices.Index(w.leaders[:], l)] // it is paused, and the other has taken over
+// awake returns a leader, or if that is paused the other, which has taken over.
+func (w *world) awake(i int) *leader {
+	if w.leaders[i].paused {
+		return w.leaders[1-i]
 	}
-	if l.pass(rough) && !rough && l.stuck == 0 {
-		w.checkShut()
-	}
+	return w.leaders[i]
 }
 
 func (w *world) sleep(d time.Duration) {
@@ -87,7 +89,7 @@ func (w *world) startDrain() {
 	w.log("drain", n.name)
 	n.draining = true
 	requested := w.dice.oneIn(4)
-	w.editNode(n, func(view *admission.Node) { view.Cordoned, view.Requested = true, requested })
+	w.editNode(n, func(view *members.Node) { view.Cordoned, view.Requested = true, requested })
 	if !w.dice.oneIn(4) {
 		w.setCanary(n, false)
 	}
@@ -140,7 +142,7 @@ func (w *world) recountAll() {
 func (w *world) checkSome() {
 	for _, l := range w.leaders {
 		for i := range w.stores {
-			if l.beginCheck(i); !w.dice.oneIn(3) {
+			if l.beginCheck(i); !l.paused && !w.dice.oneIn(3) {
 				l.endCheck(i)
 			}
 		}
@@ -154,12 +156,24 @@ func (w *world) lagCaches() {
 	l.stuck = half & otherHalf * w.dice.roll(2)
 }
 
-func (w *world) killLeader() {
+// lagPods hides a drain's evictions from a leader that sees all else.
+func (w *world) lagPods() {
 	l := pick(&w.dice, w.leaders[:])
-	w.log(l.name, "is killed")
-	if l.dead = true; !l.planning {
-		l.restart()
-	}
+	l.catchUp()
+	l.stuck = 0b010010010 << 3
+}
+
+// stallAdmission starts a drain, and delays the write that would admit it.
+func (w *world) stallAdmission() {
+	w.startDrain()
+	l := w.awake(w.dice.roll(2))
+	l.stallsGrants = true
+	l.work(false)
+	l.stallsGrants = false
+}
+
+func (w *world) killLeader() {
+	pick(&w.dice, w.leaders[:]).die()
 }
 
 func (w *world) crashMember() {
@@ -167,7 +181,7 @@ func (w *world) crashMember() {
 	if m := pick(&w.dice, s.members); m.up() {
 		w.log("crash", m.id)
 		w.upset = true
-		w.editPod(s, m, func(p *admission.Pod) { p.Ready, p.Restarts = false, p.Restarts+1 })
+		w.editPod(s, m, func(p *members.Pod) { p.Ready, p.Restarts = false, p.Restarts+1 })
 	}
 }
 
@@ -175,7 +189,7 @@ func (w *world) crashNode() {
 	n := pick(&w.dice, w.nodes)
 	w.log("node fails or returns", n.name)
 	w.upset = true
-	w.editNode(n, func(view *admission.Node) { view.Ready = !view.Ready })
+	w.editNode(n, func(view *members.Node) { view.Ready = !view.Ready })
 }
 
 func (w *world) toggleHold() {

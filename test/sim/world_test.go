@@ -10,11 +10,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
-	"bulkhead.dev/bulkhead/internal/admission"
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/health"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/planner"
 )
 
 const settleSeconds = 5
@@ -30,7 +31,7 @@ type world struct {
 	flights []flight
 	leaders [2]*leader
 
-	nodeView map[string]*admission.Node
+	nodeView map[string]*members.Node
 	canaries map[string]bool
 	// changes counts all that a controller is woken by, and writes the controllers' own.
 	changes, writes int
@@ -40,7 +41,7 @@ type world struct {
 	upset     bool
 	steps     []func(*world)
 	script    []uint64
-	trace     []event
+	trace     []entry
 	violation string
 	seen      coverage
 }
@@ -63,15 +64,19 @@ type store struct {
 	spare  int // of a quorum
 
 	guard  *api.DrainGuard
-	owners []*admission.Owner
-	pods   []*admission.Pod
+	rules  *planner.Rules
+	owner  *members.Owner
+	owners *members.StatefulSets
+	pods   []*members.Pod
+	// podsAt is the resourceVersion of the last change to a pod.
+	podsAt int
 	budget *pdb
 }
 
 type member struct {
 	id   string
 	home *node // of a pinned member
-	pod  *admission.Pod
+	pod  *members.Pod
 	// lost is the zone that an eviction took it from, until it is whole again.
 	lost string
 	// returned are the zones where it has been Ready since.
@@ -98,13 +103,13 @@ func pick[T any](d *dice, from []T) T { return from[d.roll(len(from))] }
 func newWorld(seed uint64, without rule) *world {
 	w := &world{
 		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), dice: dice(seed), without: without,
-		nodeView: map[string]*admission.Node{}, canaries: map[string]bool{},
+		nodeView: map[string]*members.Node{}, canaries: map[string]bool{},
 	}
 	zones := 2 + w.dice.roll(3)
 	for i := range 4 + w.dice.roll(4) {
 		n := &node{name: "n" + strconv.Itoa(i), zone: string(rune('a' + i%zones)), spare: i == 0}
 		w.nodes, w.canaries[n.name] = append(w.nodes, n), true
-		w.nodeView[n.name] = &admission.Node{Name: n.name, UID: types.UID(n.name), Ready: true, Labels: map[string]string{corev1.LabelTopologyZone: n.zone}}
+		w.nodeView[n.name] = &members.Node{Name: n.name, UID: types.UID(n.name), Ready: true, Labels: map[string]string{corev1.LabelTopologyZone: n.zone}}
 	}
 	for i := range 1 + w.dice.roll(3) {
 		w.addStore("s" + strconv.Itoa(i))
@@ -118,6 +123,7 @@ func newWorld(seed uint64, without rule) *world {
 func (w *world) addStore(name string) {
 	s := &store{name: name, portable: w.dice.oneIn(3), strict: w.dice.oneIn(2)}
 	spec := api.Spec{MemberLabel: appsv1.StatefulSetPodNameLabel, Idle: api.Closed, SettleSeconds: settleSeconds}
+	spec.Selector.MatchLabels = map[string]string{"app": name}
 	if w.without == settling {
 		spec.SettleSeconds = 0
 	}
@@ -135,11 +141,12 @@ func (w *world) addStore(name string) {
 	}
 	switch w.dice.roll(4) {
 	case 0:
-		spec.Health = &api.Health{HTTPGet: &api.HTTPGet{Port: 80}}
+		spec.Health = &api.Health{HTTPGet: &api.HTTPGet{Port: 80, Path: "/"}}
 	case 1:
 		spec.Health = &api.Health{Ceph: &api.Ceph{Daemon: daemon}}
 	}
 	s.guard = &api.DrainGuard{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name), Generation: 1}, Spec: spec}
+	s.rules = planner.ReadRules(&spec, health.Describe, nil)
 
 	first := w.dice.roll(len(w.nodes))
 	for i := range size {
@@ -153,7 +160,7 @@ func (w *world) addStore(name string) {
 	w.scale(s, size-w.dice.roll(2))
 	for _, m := range s.wanted() {
 		w.createPod(s, m)
-		w.editPod(s, m, func(p *admission.Pod) { p.Node, p.Ready = m.home.name, true })
+		w.editPod(s, m, func(p *members.Pod) { p.Node, p.Ready = m.home.name, true })
 		m.behind = false
 	}
 	w.log("there is", s.describe())
@@ -168,12 +175,11 @@ func (s *store) describe() string {
 		s.name, s.guard.Spec.Quorum != nil, s.portable, s.guard.Spec.Idle, s.guard.Spec.LeaveLast, s.guard.Spec.Health != nil, homes)
 }
 
-func (s *store) selector() labels.Selector { return labels.ValidatedSetSelector{"app": s.name} }
-
-func (s *store) wanted() []*member { return s.members[:s.owners[0].Replicas] }
+func (s *store) wanted() []*member { return s.members[:s.owner.Replicas] }
 
 func (w *world) scale(s *store, replicas int) {
-	s.owners = []*admission.Owner{{Kind: admission.StatefulSet, Name: s.name, Template: map[string]string{"app": s.name}, Replicas: replicas}}
+	s.owner = &members.Owner{Kind: members.StatefulSet, Name: s.name, Template: map[string]string{"app": s.name}, Replicas: replicas}
+	s.owners = members.IndexStatefulSets([]*members.Owner{s.owner})
 	for _, m := range s.members[replicas:] {
 		m.lost, m.behind = "", false
 	}
@@ -184,7 +190,7 @@ func (w *world) node(name string) *node {
 	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return n.name == name })]
 }
 
-func (w *world) editNode(n *node, edit func(*admission.Node)) {
+func (w *world) editNode(n *node, edit func(*members.Node)) {
 	edited := *w.nodeView[n.name]
 	edit(&edited)
 	w.nodeView = maps.Clone(w.nodeView)
@@ -210,13 +216,13 @@ func (w *world) editGuard(s *store, edit func(*api.Spec)) {
 
 func (w *world) createPod(s *store, m *member) {
 	w.serial++
-	w.setPod(s, m, &admission.Pod{
-		Name: m.id, UID: types.UID(m.id + "#" + strconv.Itoa(w.serial)), OwnerKind: admission.StatefulSet, OwnerName: s.name,
+	w.setPod(s, m, &members.Pod{
+		Name: m.id, UID: types.UID(m.id + "#" + strconv.Itoa(w.serial)), OwnerKind: members.StatefulSet, OwnerName: s.name,
 		Labels: map[string]string{"app": s.name, appsv1.StatefulSetPodNameLabel: m.id},
 	})
 }
 
-func (w *world) editPod(s *store, m *member, edit func(*admission.Pod)) {
+func (w *world) editPod(s *store, m *member, edit func(*members.Pod)) {
 	edited := *m.pod
 	if edit(&edited); edited.Ready != m.pod.Ready {
 		edited.ReadySince = w.now.Unix()
@@ -224,8 +230,10 @@ func (w *world) editPod(s *store, m *member, edit func(*admission.Pod)) {
 	w.setPod(s, m, &edited)
 }
 
-func (w *world) setPod(s *store, m *member, pod *admission.Pod) {
-	m.pod, s.pods = pod, make([]*admission.Pod, 0, len(s.members))
+func (w *world) setPod(s *store, m *member, pod *members.Pod) {
+	w.serial++
+	s.podsAt = w.serial
+	m.pod, s.pods = pod, make([]*members.Pod, 0, len(s.members))
 	for _, m := range s.members {
 		if m.pod != nil {
 			s.pods = append(s.pods, m.pod)
@@ -247,15 +255,15 @@ func (w *world) progress(s *store, m *member) {
 	case pod.Terminating:
 		w.setPod(s, m, nil)
 	case !wanted:
-		w.editPod(s, m, func(p *admission.Pod) { p.Terminating = true })
+		w.editPod(s, m, func(p *members.Pod) { p.Terminating = true })
 	case pod.Node == "":
 		if n := w.schedule(s, m); n != nil {
-			w.editPod(s, m, func(p *admission.Pod) { p.Node = n.name })
+			w.editPod(s, m, func(p *members.Pod) { p.Node = n.name })
 		}
 	case !w.nodeView[pod.Node].Ready:
 	case !pod.Ready:
 		w.log("Ready", m.id, pod.Node)
-		w.editPod(s, m, func(p *admission.Pod) { p.Ready = true })
+		w.editPod(s, m, func(p *members.Pod) { p.Ready = true })
 		m.returned = append(m.returned, w.node(pod.Node).zone)
 		// Only a check can know of catching up, and an Open budget admits without one.
 		if m.behind = s.guard.Spec.Health != nil; !m.behind || s.guard.Spec.Idle == api.Open {
@@ -282,13 +290,13 @@ func (w *world) schedule(s *store, m *member) *node {
 	return nil
 }
 
-type event struct {
+type entry struct {
 	at    time.Time
 	words [3]string
 }
 
 func (w *world) log(words ...string) {
-	e := event{at: w.now}
+	e := entry{at: w.now}
 	copy(e.words[:], words)
 	w.trace = append(w.trace, e)
 }

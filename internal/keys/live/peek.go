@@ -13,7 +13,9 @@ import (
 
 // Peek resolves the settings as another process's Tracker does. That process's
 // environment is known from its memory; this one's plays no part.
-func Peek[S any](ctx context.Context, configMaps typedcorev1.ConfigMapInterface, table keys.Table[S], sourceName, stateName string) (values S, err error) {
+func Peek[S any](
+	ctx context.Context, configMaps typedcorev1.ConfigMapInterface, table keys.Table[S], sourceName, stateName string,
+) (values S, err error) {
 	data := map[string]map[string]string{}
 	for _, name := range []string{sourceName, stateName} {
 		configMap, err := configMaps.Get(ctx, name, metav1.GetOptions{})

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
 
 	"bulkhead.dev/bulkhead/internal/keys"
 )
@@ -24,7 +25,7 @@ func TestStateVersion1(t *testing.T) {
 }
 
 func TestWarningsAreBounded(t *testing.T) {
-	got := warnings(nil, make([]keys.Problem, maxProblems+7))
+	got := warnings(&corev1.ObjectReference{}, make([]keys.Problem, maxProblems+7))
 	if last := got[len(got)-1]; len(got) != maxProblems+1 || last.Message[:6] != "7 more" {
 		t.Errorf("%d warnings, the last of which is %q", len(got), last.Message)
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +17,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/keys"
 	"bulkhead.dev/bulkhead/internal/kube"
 )
@@ -25,11 +26,13 @@ import (
 // maxProblems bounds the Events that one ConfigMap can cause at a time.
 const maxProblems = 50
 
-// Warning is a standing state of affairs that gets one Event when it arises.
-type Warning struct {
-	About   *corev1.ObjectReference
-	Reason  string
-	Message string
+const reasonTooManyProblems api.Reason = "TooManyProblems"
+
+// Warning returns the Event for a state that lasts, with the key under which a Tracker stores it.
+func Warning(about *corev1.ObjectReference, reason api.Reason, message string) event.Event {
+	return event.Event{
+		About: about, Type: event.Warning, Reason: reason, Message: message, Key: about.Kind + " " + about.Name + ": " + message,
+	}
 }
 
 // Tracker is for one goroutine.
@@ -63,7 +66,7 @@ type Reading[S any] struct {
 	Given []string
 	// Changed is true of the first reading, and of each whose values differ from the last.
 	Changed  bool
-	Warnings []Warning
+	Warnings []event.Event
 }
 
 // Read resolves the settings and logs any change. A ConfigMap that does not exist is nil.
@@ -91,13 +94,12 @@ func (t *Tracker[S]) Read(ctx context.Context, configMap *informers.SettingsMap)
 	}, nil
 }
 
-func warnings(about *corev1.ObjectReference, problems []keys.Problem) []Warning {
-	var list []Warning
+func warnings(about *corev1.ObjectReference, problems []keys.Problem) (list []event.Event) {
 	for _, p := range problems[:min(len(problems), maxProblems)] {
-		list = append(list, Warning{about, string(p.Reason), p.Message})
+		list = append(list, Warning(about, p.Reason, p.Message))
 	}
 	if more := len(problems) - maxProblems; more > 0 {
-		list = append(list, Warning{about, "TooManyProblems", fmt.Sprintf("%d more keys have no effect; mend the others to see them", more)})
+		list = append(list, Warning(about, reasonTooManyProblems, fmt.Sprintf("%d more keys have no effect; mend the others to see them", more)))
 	}
 	return list
 }
@@ -116,21 +118,15 @@ func (t *Tracker[S]) recall(ctx context.Context) error {
 	return nil
 }
 
-// Record takes every warning that stands after a Read, gives an Event for each
-// new one, and stores the tracker's memory if that has changed.
-func (t *Tracker[S]) Record(ctx context.Context, standing []Warning) error {
-	lines := make([]string, len(standing))
-	for i, w := range standing {
-		lines[i] = w.About.Kind + " " + w.About.Name + ": " + w.Message
-		// Events expire, so each process's log tells of old warnings too.
-		if !slices.Contains(t.logged, lines[i]) {
-			klog.FromContext(ctx).Info("Warning", "reason", w.Reason, "message", lines[i])
-		}
-		if !slices.Contains(t.state.warnings, lines[i]) {
-			t.env.Events.Event(w.About, corev1.EventTypeWarning, w.Reason, w.Message)
-		}
+// Save takes every Warning that applies after a Read, emits the new ones,
+// and stores the tracker's memory if that has changed.
+func (t *Tracker[S]) Save(ctx context.Context, current []event.Event) error {
+	// Events expire, so each process's log tells of old warnings too.
+	for _, w := range event.Untold(t.logged, current...) {
+		klog.FromContext(ctx).Info("Warning", "reason", w.Reason, "message", w.Key)
 	}
-	t.logged, t.state.warnings = lines, lines
+	t.env.Events.Emit(event.Untold(t.state.warnings, current...)...)
+	t.logged, t.state.warnings = event.Keys(current), event.Keys(current)
 
 	data := t.state.encode()
 	if maps.Equal(data, t.stored) {

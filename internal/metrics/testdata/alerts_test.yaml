@@ -58,6 +58,22 @@ tests:
               runbook: docs/troubleshooting.md#no-leader
       - {eval_time: 25m, alertname: BulkheadNoLeader, exp_alerts: *leaderless}
 
+  - name: a planner that stalls stays an alert through the restart that follows
+    interval: 1m
+    input_series:
+      - {series: bulkhead_planner_stalled_seconds, values: 0 0.02 0 60 stale _ 0x20}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: BulkheadPlannerStalled}
+      - eval_time: 8m
+        alertname: BulkheadPlannerStalled
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Bulkhead's planner has made no progress for 1m 0s.
+              description: While that lasts no drain is admitted, and no open turn is shut after a failure.
+              runbook: docs/troubleshooting.md#the-planner-has-stalled
+      - {eval_time: 15m, alertname: BulkheadPlannerStalled}
+
   - name: a wipe that fails once and then works is no alert
     interval: 1m
     input_series:

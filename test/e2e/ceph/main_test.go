@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
-	"bulkhead.dev/bulkhead/internal/ceph"
 	"bulkhead.dev/bulkhead/test/cephsim"
 	"bulkhead.dev/bulkhead/test/lab"
 	"bulkhead.dev/bulkhead/test/rooklab"
@@ -68,7 +67,7 @@ type site struct {
 func newSite(t *testing.T) *site {
 	namespace := cluster.Namespace(t, "rook")
 	t.Cleanup(func() { // or its checks would go on, at the cost of the other tests
-		if err := cluster.Dynamic.Resource(ceph.Clusters).Namespace(namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
+		if err := cluster.Dynamic.Resource(api.CephClusters).Namespace(namespace).DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
 			t.Error(err)
 		}
 	})

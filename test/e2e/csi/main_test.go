@@ -23,7 +23,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
-	"bulkhead.dev/bulkhead/internal/ceph"
+	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/test/lab"
 	"bulkhead.dev/bulkhead/test/rooklab"
 )
@@ -52,7 +52,7 @@ var cluster *lab.Lab
 func TestMain(m *testing.M) {
 	lab.Main(m, func(t lab.TB) {
 		cluster = lab.Start(t, lab.Options{Audit: true, APIOnly: true, NoKubelets: true})
-		cluster.InstallCRD(t, "rook", "CephCluster", ceph.Clusters)
+		cluster.InstallCRD(t, "rook", "CephCluster", api.CephClusters)
 		rooklab.InstallCSI(t, cluster)
 		cluster.Kubectl(t, "create", "namespace", "rook-ceph")
 		cluster.Install(t, "csi")
@@ -160,8 +160,8 @@ func (s *site) create(resource schema.GroupVersionResource, kind, name, body str
 
 func (s *site) addCluster(name string) (remove func()) {
 	s.T.Helper()
-	s.create(ceph.Clusters, "CephCluster", name, "spec: {}")
-	remove = func() { s.Discard(ceph.Clusters, name) }
+	s.create(api.CephClusters, "CephCluster", name, "spec: {}")
+	remove = func() { s.Discard(api.CephClusters, name) }
 	s.T.Cleanup(remove)
 	return remove
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"bulkhead.dev/bulkhead/internal/ceph"
+	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/test/lab"
 )
 
@@ -26,7 +26,7 @@ func (s *site) waitSyncs(count int) {
 func TestWhatDoesNotWakeTheController(t *testing.T) {
 	s := running(t, data{"CSI_LOG_LEVEL": "1"})
 	before := s.settle()
-	s.Patch(ceph.Clusters, "ceph", "spec: {dataDirHostPath: /data}")
+	s.Patch(api.CephClusters, "ceph", "spec: {dataDirHostPath: /data}")
 	s.addCluster("duplicate")()
 	s.patch(configName, "metadata: {labels: {a: b}}")
 	s.patch(rbd, "metadata: {annotations: {a: b}}")

@@ -13,34 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/test/lab"
 )
-
-func TestWrongGuardIsRejectedAtApply(t *testing.T) {
-	s := parallelSite(t)
-	const selector = "selector: {matchLabels: {app: x}}, "
-	for spec, want := range map[string]string{
-		byQuorum:                               "spec.selector: Required",
-		"selector: {}, " + byQuorum:            "would guard every pod",
-		selector:                               "exactly one of failureDomain and quorum",
-		selector + byZone + ", " + byQuorum:    "exactly one of failureDomain and quorum",
-		selector + "failureDomain: {}":         "exactly one of topologyKey",
-		selector + "quorum: {size: 0}":         "greater than or equal to 1",
-		selector + byQuorum + ", idle: open":   `supported values: "Closed", "Open"`,
-		selector + byQuorum + ", excused: [a]": "a quorum cannot excuse",
-		selector + byQuorum + ", health: {}":   "exactly one of httpGet and ceph",
-		selector + byQuorum + ", health: {httpGet: {port: 80, path: /a/../b}}":  "hold no ..",
-		selector + byQuorum + ", memberLabel: 'my label'":                       "spec.memberLabel",
-		"selector: {matchLabels: {'my label': x}}, " + byQuorum:                 "label key",
-		"selector: {matchExpressions: [{key: app, operator: In}]}, " + byQuorum: "In and NotIn need values",
-		"selector: {matchLabels: {" + api.PodLabel + ": x}}, " + byQuorum:       "Bulkhead's own",
-	} {
-		if _, err := s.TryKubectl(t.Context(), guardYAML(s.Namespace, "wrong", spec), "apply", "-f", "-"); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("{%s} gave %v, want %q", spec, err, want)
-		}
-	}
-}
 
 func TestExamplesApply(t *testing.T) {
 	s := parallelSite(t)

@@ -58,7 +58,7 @@ func (s *scenario) csiObjects() []unstructured.Unstructured {
 }
 
 func (s *scenario) nooutRecords() []unstructured.Unstructured {
-	return s.get(s.system, "configmaps", "-l", ceph.RecordLabel)
+	return s.get(s.system, "configmaps", "-l", ceph.StateLabel)
 }
 
 var leaderHost = regexp.MustCompile(`("leader": ")[^"_]*`)

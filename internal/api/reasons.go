@@ -1,0 +1,56 @@
+package api
+
+// Reason is the reason of a condition or an Event. Released values never change.
+type Reason string
+
+// Cause is a reason with its message.
+type Cause struct {
+	Reason  Reason
+	Message string
+}
+
+// The reasons of the condition Ready. All but the first two block the guard.
+const (
+	ReasonGuarding      Reason = "Guarding"
+	ReasonNoBudget      Reason = "NoBudget"
+	ReasonInvalid       Reason = "Invalid"
+	ReasonForeignBudget Reason = "ForeignBudget"
+	ReasonOtherGuard    Reason = "OtherGuard"
+	ReasonMissingID     Reason = "MissingID"
+	ReasonDuplicateID   Reason = "DuplicateID"
+	ReasonCannotSpare   Reason = "CannotSpare"
+	ReasonOverLimit     Reason = "OverLimit"
+	ReasonWriteFailed   Reason = "WriteFailed"
+)
+
+// The reasons of the condition Healthy.
+const (
+	ReasonMembersUp    Reason = "MembersUp"
+	ReasonUnknown      Reason = "Unknown"
+	ReasonMembersDown  Reason = "MembersDown"
+	ReasonCheckFailing Reason = "CheckFailing"
+	ReasonCheckPending Reason = "CheckPending"
+)
+
+// The reasons of the condition AtRisk. All but the first are Events too.
+const (
+	ReasonNoneFound     Reason = "NoneFound"
+	ReasonUnknownDomain Reason = "UnknownDomain"
+	ReasonTwoOpenGuards Reason = "TwoOpenGuards"
+	ReasonExcuseLapsed  Reason = "ExcuseLapsed"
+	ReasonCannotSeal    Reason = "CannotSeal"
+	ReasonCannotOpen    Reason = "CannotOpen"
+)
+
+// The reasons of a guard's other Events, beside the phases Held and Blocked.
+const (
+	ReasonDrainWaiting        Reason = "DrainWaiting"
+	ReasonDrainAdmitted       Reason = "DrainAdmitted"
+	ReasonAdmissionRevoked    Reason = "AdmissionRevoked"
+	ReasonDrainAbandoned      Reason = "DrainAbandoned"
+	ReasonTurnEnded           Reason = "TurnEnded"
+	ReasonCordonedNotDraining Reason = "CordonedNotDraining"
+	ReasonBudgetRestored      Reason = "BudgetRestored"
+	ReasonBudgetAdopted       Reason = "BudgetAdopted"
+	ReasonRecordDamaged       Reason = "RecordDamaged"
+)

@@ -1,0 +1,145 @@
+package commit
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"bulkhead.dev/bulkhead/internal/budget"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/planner"
+)
+
+const (
+	// failurePause is how long a guard admits nothing after a step has failed.
+	failurePause = 5 * time.Second
+	// keepReading is how long a reading lasts once no plan wants to write from it.
+	keepReading = 5 * time.Second
+
+	firstRetry, lastRetry = 5 * time.Millisecond, 2 * time.Second
+	// urgentTries keeps guards whose shut always fails from using up the client's rate.
+	urgentTries = 10
+)
+
+// state is what a Committer knows of one guard. It is under the Committer's lock.
+type state struct {
+	planner.Memory
+	// seenBudget and seenGeneration name the budget's spec that Memory.Unchanged is about.
+	seenBudget     types.UID
+	seenGeneration int64
+
+	// live is what was last read or written, for the guard's generation. It counts until the caches have got further.
+	live       Reading
+	generation int64
+	// deleted is a budget that is gone, whatever the cache says.
+	deleted types.UID
+	// read, unless nil, is the last step, if that was a read that worked. wantedAt is when a plan last relied on it.
+	read     *step
+	wantedAt time.Time
+
+	next, running *step
+	// failures counts the steps that have failed in a row, lost races too.
+	failures  int
+	retryAt   time.Time
+	retryLane Lane
+	// failedAt is when a step last failed for another cause; zero once a write has worked.
+	failedAt time.Time
+}
+
+// Newer compares two resourceVersions of one kind. It is false of an empty one, as a dry run's.
+func Newer(a, b string) bool {
+	order, _ := resourceversion.CompareResourceVersion(a, b) // 0 with an error
+	return order > 0
+}
+
+// recall gives the guard the newest budget and pods that are known, and its memory.
+func (s *state) recall(g *planner.Guard, now time.Time) {
+	cachedAt := g.BudgetsVersion
+	if g.Budget != nil && g.Budget.UID == s.deleted {
+		g.Budget = nil
+	} else if g.Budget != nil {
+		cachedAt = g.Budget.ResourceVersion
+	}
+	imagined := s.live.Budget.Version() == "" // by a dry run; any real one counts before it
+	if s.live.Budget != nil && !Newer(cachedAt, s.live.Budget.ResourceVersion) && (!imagined || g.Budget == nil) {
+		g.Budget = s.live.Budget
+	}
+	if s.generation == g.Generation && Newer(s.live.PodsVersion, g.PodsVersion) {
+		g.Pods, g.PodsVersion = s.live.Pods, s.live.PodsVersion
+	} else {
+		s.live.Pods, s.live.PodsVersion = nil, ""
+	}
+	if now.Sub(s.failedAt) >= failurePause {
+		s.WriteError = ""
+	}
+	s.observe(g.Budget, now)
+	g.Memory = s.Memory
+}
+
+func (s *state) observe(b *budget.Budget, now time.Time) {
+	if b != nil && (b.UID != s.seenBudget || b.Generation != s.seenGeneration) {
+		s.seenBudget, s.seenGeneration, s.Unchanged = b.UID, b.Generation, now
+	}
+	if b != nil && b.Record != nil {
+		s.LastRecord = b.Record
+	}
+}
+
+// isRead tells whether an outcome rests on a live reading, and its pods have their labels.
+func (s *state) isRead(out *planner.Outcome, now time.Time) bool {
+	if s.read == nil {
+		return false
+	}
+	g, then := out.Guard, s.read.guard
+	same := then.Generation == g.Generation && (then.WatchError == nil) == (g.WatchError == nil) &&
+		s.live.Budget.Version() == g.Budget.Version()
+	// Once the guard has settled, every eviction in flight has landed. An earlier reading need not show them.
+	settledSince := g.LastRecord != nil && g.LastRecord.Settling && s.read.began.Before(g.SettledAt()) && !now.Before(g.SettledAt())
+	unlabelled := slices.ContainsFunc(toLabel(out), func(pod *members.Pod) bool {
+		return !slices.ContainsFunc(s.read.label, func(done *members.Pod) bool { return done.UID == pod.UID })
+	})
+	return same && !settledSince && !unlabelled && now.Sub(s.wantedAt) <= keepReading
+}
+
+// toLabel is empty for a write that admits nothing: a label that fails must not hold it up.
+func toLabel(out *planner.Outcome) []*members.Pod {
+	if out.Changed && len(out.Admits) == 0 {
+		return nil
+	}
+	return out.Unlabelled
+}
+
+// nextStep returns nil if the cluster is as the outcome wants it. Only a shut is written without a reading.
+func (s *state) nextStep(out *planner.Outcome, now time.Time) *step {
+	switch {
+	case out.Shut != nil:
+		return &step{guard: out.Guard, lane: laneFor(out), change: out.Shut}
+	case !out.Changed && len(out.Unlabelled) == 0:
+	case !s.isRead(out, now):
+		return &step{guard: out.Guard, lane: laneFor(out), label: toLabel(out)}
+	case out.Changed:
+		s.wantedAt = now
+		return &step{guard: out.Guard, lane: laneFor(out), change: &out.Change}
+	}
+	return nil
+}
+
+func laneFor(out *planner.Outcome) Lane {
+	switch {
+	case out.Shut == nil && !out.Restores:
+		return Ordinary
+	case out.Pressing:
+		return Urgent
+	}
+	return Prompt
+}
+
+// lane is that of the next step.
+func (s *state) lane() Lane {
+	if s.next.lane == s.retryLane && s.failures >= urgentTries {
+		return min(s.next.lane, Prompt)
+	}
+	return s.next.lane
+}

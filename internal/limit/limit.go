@@ -1,0 +1,127 @@
+// Package limit says which of a guard's members may be down together. Each kind of limit is one
+// file and one row of kinds, and no other package knows the kinds apart. It does no I/O.
+package limit
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/members"
+)
+
+// kinds each read their limit from a spec, and return nil if it asks for none. The error repeats the CRD's CEL rules,
+// which servers before 1.25 ignore. Return the limit with it: only its Traits are then used, to describe it.
+var kinds = []func(*api.Spec) (Limit, error){
+	readFailureDomain,
+	readQuorum,
+}
+
+// Limit is one rule of a guard. It keeps no state, and changes nothing that it is given.
+// Asking is never empty, and has no exempt member. It may have members that are down already.
+type Limit interface {
+	// Traits declares what the limit means for the rest of the guard.
+	Traits() Traits
+	// Fault says why the limit can never let anything go, or is nil.
+	Fault(c *Count) *api.Cause
+	// Portion returns asking, unless those members would not fit even with nothing else lost. Then it returns one
+	// or more that would, in their order, and first any that is down. The rest are asked for once these are back.
+	Portion(c *Count, asking members.List) members.List
+	// Allows tells whether the limit holds with c.Lost and asking all lost.
+	Allows(c *Count, asking members.List) bool
+	// InTheWay tells whether a lost member is among the reasons for which Allows refuses.
+	InTheWay(lost *members.Member, asking members.List) bool
+	// Explain gives a refusal's cause and remedy. Broken are the members in the way that no drain took; it is empty
+	// only if no member is in the way. When other drains alone are, the planner explains that itself.
+	Explain(c *Count, broken members.List) string
+}
+
+// Traits is what a limit declares. One that only counts needs a Description alone. A guard combines
+// those of its limits: it has the first Placement and the largest Size, and takes excuses if any limit does.
+type Traits struct {
+	// Description completes "the guard keeps to …", in `bulkhead status`.
+	Description string
+	// Placement gives the members failure domains. Nodes of the domain whose turn it is may then join that turn.
+	Placement members.Placement
+	// Size, unless 0, is how many members there should be. Those beyond it that no owner names are forgotten.
+	Size int
+	// TakesExcuses says that spec.excused and the check can make a member that is down count for nothing.
+	TakesExcuses bool
+	// Waiver, unless empty, says why the limit is not enforced. A guard with no other limit gets no budget.
+	Waiver string
+}
+
+// Set is all the limits of a guard, and their traits taken together. A departure needs every one.
+type Set struct {
+	Traits
+	limits []Limit
+}
+
+// Read returns a spec's limits, also with an error.
+func Read(spec *api.Spec) (set Set, err error) {
+	var descriptions []string
+	for _, read := range kinds {
+		limit, fault := read(spec)
+		err = cmp.Or(err, fault)
+		if limit == nil {
+			continue
+		}
+		traits := limit.Traits()
+		descriptions = append(descriptions, traits.Description)
+		set.Traits = Traits{
+			Description: strings.Join(descriptions, ", "), Placement: cmp.Or(set.Placement, traits.Placement),
+			Size: max(set.Size, traits.Size), TakesExcuses: set.TakesExcuses || traits.TakesExcuses, Waiver: cmp.Or(set.Waiver, traits.Waiver),
+		}
+		if traits.Waiver == "" {
+			set.limits = append(set.limits, limit)
+		}
+	}
+	if len(set.limits) > 0 {
+		set.Waiver = ""
+	}
+	if (spec.FailureDomain == nil) == (spec.Quorum == nil) { // the CRD's rule on which limits go together
+		return set, errors.New("set exactly one of failureDomain and quorum")
+	}
+	return set, err
+}
+
+// Fault returns the first limit's that has one.
+func (s *Set) Fault(c *Count) (fault *api.Cause) {
+	for _, limit := range s.limits {
+		fault = cmp.Or(fault, limit.Fault(c))
+	}
+	return fault
+}
+
+// Portion returns those of the members that every limit lets be asked for together.
+func (s *Set) Portion(c *Count, asking members.List) members.List {
+	for _, limit := range s.limits {
+		if len(asking) > 0 {
+			asking = limit.Portion(c, asking)
+		}
+	}
+	return asking
+}
+
+// Refusal is a limit's no.
+type Refusal struct {
+	Limit
+	// Obstacles are the first few lost members in the way.
+	Obstacles members.List
+}
+
+// MaxObstacles keeps a plan linear when thousands of nodes wait on thousands of members.
+const MaxObstacles = 16
+
+// Refusal returns that of the first limit which forbids the loss of the members, or nil.
+func (s *Set) Refusal(c *Count, asking members.List) *Refusal {
+	for _, limit := range s.limits {
+		if len(asking) > 0 && !limit.Allows(c, asking) {
+			return &Refusal{limit, c.Lost.First(MaxObstacles, func(m *members.Member) bool { return limit.InTheWay(m, asking) })}
+		}
+	}
+	return nil
+}
+
+const cannotBeDownTogether = "the members on this node cannot be down together"

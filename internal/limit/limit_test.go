@@ -1,0 +1,89 @@
+package limit
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/record"
+)
+
+// row is one line of a limit's table test.
+type row struct {
+	spec api.Spec
+	// members are words such as a1, whose first letter is its domain. A word ends in ! if the member is
+	// down, in ~ if it is down and excused, in * if another drain has a grant for it, and in ? if it asks to leave.
+	members string
+	// want is how the answer starts: "invalid: …", "blocked: …", "lets a1 a2 go", or
+	// "refuses, for b1: …" with the members in the way and the explanation, which is "a turn" if they all have grants.
+	want string
+}
+
+// testRows puts each row's question as the planner does.
+func testRows(t *testing.T, rows map[string]row) {
+	t.Helper()
+	for name, r := range rows {
+		if got := ask(&r.spec, r.members); r.want == "" || !strings.HasPrefix(got, r.want) {
+			t.Errorf("%s: got %q, want %q", name, got, r.want)
+		}
+	}
+}
+
+func ask(spec *api.Spec, words string) string {
+	limits, err := Read(spec)
+	if err != nil {
+		return "invalid: " + err.Error()
+	}
+	var all, granted, asking members.List
+	for word := range strings.FieldsSeq(words) {
+		m := &members.Member{
+			Entry: record.Entry{ID: strings.TrimRight(word, "!~*?"), Domain: word[:1]}, Pod: &members.Pod{},
+			Up: !strings.ContainsAny(word, "!~"), Exempt: limits.TakesExcuses && strings.Contains(word, "~"),
+		}
+		all = append(all, m)
+		if strings.Contains(word, "*") {
+			granted = append(granted, m)
+		}
+		if strings.Contains(word, "?") {
+			asking = append(asking, m)
+		}
+	}
+	count := NewCount(all)
+	count.LetGo(granted)
+	if fault := limits.Fault(count); fault != nil {
+		return "blocked: " + fault.Message
+	}
+	asking = limits.Portion(count, asking)
+	refusal := limits.Refusal(count, asking)
+	if refusal == nil {
+		return "lets " + strings.Join(asking.IDs(), " ") + " go"
+	}
+	why := "a turn"
+	if broken := refusal.Obstacles.Where((*members.Member).Down); len(broken) > 0 || len(refusal.Obstacles) == 0 {
+		why = refusal.Explain(count, broken)
+	}
+	return fmt.Sprintf("refuses, for %s: %s", strings.Join(refusal.Obstacles.IDs(), " "), why)
+}
+
+func TestAGuardNeedsALimit(t *testing.T) {
+	testRows(t, map[string]row{"none": {api.Spec{}, "a1?", "invalid: set exactly one"}})
+}
+
+func TestADepartureNeedsEveryLimit(t *testing.T) {
+	both := Set{limits: []Limit{failureDomain{NodeLabel: "zone"}, quorum{}}}
+	member := func(id string, up bool) *members.Member {
+		return &members.Member{Entry: record.Entry{ID: id, Domain: id[:1]}, Up: up}
+	}
+	all := members.List{member("a1", false), member("a2", true), member("b1", true)}
+	for asking, want := range map[int]Limit{0: nil, 1: quorum{}, 2: both.limits[0]} {
+		var got Limit
+		if refusal := both.Refusal(NewCount(all), all[asking:asking+1]); refusal != nil {
+			got = refusal.Limit
+		}
+		if got != want {
+			t.Errorf("%s is refused by %v, want %v", all[asking].ID, got, want)
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package limit
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/members"
+)
+
+// quorum keeps a majority up.
+type quorum struct {
+	// declared is quorum.size, or 0.
+	declared int
+}
+
+func readQuorum(spec *api.Spec) (Limit, error) {
+	if spec.Quorum == nil {
+		return nil, nil
+	}
+	l := quorum{int(spec.Quorum.Size)}
+	if len(spec.Excused) > 0 {
+		return l, errors.New("a quorum cannot excuse members")
+	}
+	return l, nil
+}
+
+func (l quorum) Traits() Traits {
+	traits := Traits{Description: "a majority", Size: l.declared}
+	if l.declared > 0 {
+		traits.Description = fmt.Sprintf("a majority of %d", l.declared)
+	}
+	if l.declared == 1 || l.declared == 2 {
+		traits.Waiver = fmt.Sprintf("a quorum of %d can spare no member, so it has no budget and drains are not held back", l.declared)
+	}
+	return traits
+}
+
+// size is never below the count of members: that would make a minority look like a majority.
+func (l quorum) size(c *Count) int { return max(c.Members, l.declared) }
+
+func (l quorum) spare(c *Count) int { return (l.size(c) - 1) / 2 }
+
+func (l quorum) Fault(c *Count) *api.Cause {
+	if size := l.size(c); size == 1 || size == 2 {
+		return &api.Cause{
+			Reason:  api.ReasonCannotSpare,
+			Message: fmt.Sprintf("a quorum of %d can spare no member; scale it to 3, or set quorum.size to %[1]d to accept the outage", size),
+		}
+	}
+	return nil
+}
+
+// Portion takes one member at a time of those that do not fit, and first one that is down.
+func (l quorum) Portion(c *Count, asking members.List) members.List {
+	if len(asking) <= l.spare(c) {
+		return asking
+	}
+	return members.List{asking[max(0, slices.IndexFunc(asking, (*members.Member).Down))]}
+}
+
+func (l quorum) Allows(c *Count, asking members.List) bool {
+	neverSeen := l.size(c) - c.Members
+	return neverSeen+c.LostWith(asking) <= l.spare(c)
+}
+
+func (quorum) InTheWay(lost *members.Member, asking members.List) bool {
+	return !slices.Contains(asking, lost)
+}
+
+func (l quorum) Explain(c *Count, broken members.List) string {
+	switch size := l.size(c); {
+	case len(broken) > 0:
+		return fmt.Sprintf("%d of %d members must stay up, and %s; repair that first", size-l.spare(c), size, broken.DescribeDown())
+	case size > c.Members:
+		return fmt.Sprintf("quorum.size is %d, but only %d members are known; start the others, or correct the size", size, c.Members)
+	}
+	return cannotBeDownTogether
+}

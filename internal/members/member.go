@@ -1,0 +1,125 @@
+// Package members works out who a guard's members are, which failure domain each is in, and whether it is up.
+// It goes by the guard's pods, their owners, and the roster in its record. It does no I/O.
+package members
+
+import (
+	"slices"
+	"strings"
+
+	"bulkhead.dev/bulkhead/internal/record"
+)
+
+// Member is one id in a guard, with or without a pod. It lasts for one plan.
+type Member struct {
+	record.Entry
+	Pod *Pod
+	// Up is Kubernetes' word, and NotServing the store's.
+	Up, NotServing bool
+	// Exempt members count for nothing: they are excused, or have no vote.
+	Exempt bool
+	// Outside marks a voter that only the store knows of.
+	Outside bool
+	// Arriving says that its pod is in another failure domain than it last served in, and is not Ready yet.
+	Arriving bool
+	// Leaving says that this plan lets it go.
+	Leaving bool
+
+	// expected says that an owner's template asks for it.
+	expected bool
+}
+
+// Down tells whether the member counts, and does not serve.
+func (m *Member) Down() bool { return !m.Exempt && (!m.Up || m.NotServing) }
+
+// Lost tells whether the member is down, or may be at any moment.
+func (m *Member) Lost() bool { return m.Leaving || m.Down() }
+
+// Left tells whether the member has left the node where it last served.
+func (m *Member) Left() bool { return !m.Pod.OnNode() || m.Pod.Node != m.Node }
+
+// NodeForgotten tells whether the record that knew where the member last served is gone.
+func (m *Member) NodeForgotten() bool {
+	return m.Node == "" && strings.HasPrefix(m.Domain, forgottenDomain)
+}
+
+// List is some members, sorted by id unless it says otherwise.
+type List []*Member
+
+// Get returns nil for an unknown id.
+func (l List) Get(id string) *Member {
+	if i, ok := slices.BinarySearchFunc(l, id, func(m *Member, id string) int { return strings.Compare(m.ID, id) }); ok {
+		return l[i]
+	}
+	return nil
+}
+
+// Any tells whether a member matches.
+func (l List) Any(match func(*Member) bool) bool { return slices.ContainsFunc(l, match) }
+
+// Where returns the members that match.
+func (l List) Where(match func(*Member) bool) List { return l.First(len(l), match) }
+
+// First returns up to so many members that match.
+func (l List) First(count int, match func(*Member) bool) (found List) {
+	for i := 0; i < len(l) && len(found) < count; i++ {
+		if match(l[i]) {
+			found = append(found, l[i])
+		}
+	}
+	return found
+}
+
+// With returns a sorted list of these members and more.
+func (l List) With(more ...*Member) List {
+	all := slices.Concat(l, more)
+	slices.SortFunc(all, func(a, b *Member) int { return strings.Compare(a.ID, b.ID) })
+	return all
+}
+
+// Counted leaves out the exempt members, which go with their node for free.
+func (l List) Counted() List { return l.Where(func(m *Member) bool { return !m.Exempt }) }
+
+// IDs returns the members' ids.
+func (l List) IDs() (ids []string) {
+	for _, m := range l {
+		ids = append(ids, m.ID)
+	}
+	return ids
+}
+
+// Roster returns what a record keeps of the members.
+func (l List) Roster() []record.Entry {
+	roster := make([]record.Entry, 0, len(l))
+	for _, m := range l {
+		if !m.Outside {
+			roster = append(roster, m.Entry)
+		}
+	}
+	return roster
+}
+
+// DescribeDown says that the members, of which there is at least one, are down.
+func (l List) DescribeDown() string {
+	switch first := l[0]; {
+	case len(l) > 1:
+		return "members " + Enumerate(l.IDs()) + " are down"
+	case first.Pod == nil:
+		return "member " + first.ID + " has no pod"
+	case first.Up:
+		return "member " + first.ID + " is Ready but not serving"
+	default:
+		return "member " + first.ID + " is down"
+	}
+}
+
+// Enumerate joins names, and keeps a message short whatever their number.
+func Enumerate(names []string) string {
+	const most = 4
+	switch n := len(names); {
+	case n <= 1:
+		return strings.Join(names, "")
+	case n <= most:
+		return strings.Join(names[:n-1], ", ") + " and " + names[n-1]
+	}
+	return strings.Join(names[:most-1], ", ") + " and others"
+}

@@ -1,0 +1,224 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
+	"bulkhead.dev/bulkhead/internal/event"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/record"
+)
+
+// admit reads the queue in order, with the holds, the limits, the checks and the settling times.
+// It decides the new grants, what each other departure waits for, and the queue in each record.
+func (p *planner) admit() {
+	for _, d := range p.queue {
+		p.serve(d)
+	}
+	p.nameDeadlocks()
+	for _, d := range slices.SortedFunc(slices.Values(p.queue), func(a, b *departure) int { return strings.Compare(a.Node, b.Node) }) {
+		for _, s := range d.shares {
+			s.guard.next.Queue = append(s.guard.next.Queue, d.Ticket)
+		}
+	}
+}
+
+// portion is the part of a share that is asked for now.
+type portion struct {
+	*share
+	// asking are the counted members; exempt ones ride along.
+	asking  members.List
+	partial bool
+}
+
+// serve admits a departure in every guard that has members in it, or in none.
+func (p *planner) serve(d *departure) {
+	portions := d.portions()
+	if len(portions) == 0 {
+		return
+	}
+	d.waits = p.waitsOf(d, portions)
+	if len(d.waits) == 0 {
+		for _, part := range portions {
+			if !d.keeps(part.guard) {
+				p.grant(d, part)
+			}
+		}
+		return
+	}
+	// Holding one guard's turn while waiting for another's is how drains deadlock.
+	d.takeBack(api.ReasonAdmissionRevoked, d.waits[0].String())
+	reserves := !slices.ContainsFunc(d.waits, func(w Wait) bool { return !w.brief() })
+	for _, s := range d.shares {
+		if len(s.waiting) == 0 {
+			continue
+		}
+		s.guard.waiters = append(s.guard.waiters, d)
+		if reserves {
+			s.guard.reservedBy = cmp.Or(s.guard.reservedBy, d.Node)
+		}
+	}
+}
+
+// portions leaves out a share that does not fit whole and has grants unused: one portion goes at a time.
+func (d *departure) portions() (portions []portion) {
+	for _, s := range d.shares {
+		granted, waiting := s.granted.Counted(), s.waiting.Counted()
+		fitting := s.guard.Limits.Portion(s.guard.count, slices.Concat(granted, waiting))
+		switch {
+		case len(s.waiting) == 0:
+		case len(waiting) == 0 || len(fitting) == len(granted)+len(waiting):
+			portions = append(portions, portion{share: s, asking: waiting})
+		case len(granted) == 0:
+			portions = append(portions, portion{share: s, asking: fitting, partial: true})
+		}
+	}
+	return portions
+}
+
+// waitsOf asks in rounds, so that no check is run for a departure that must wait anyway.
+func (p *planner) waitsOf(d *departure, portions []portion) (waits []Wait) {
+	if d.backingOff(p.Now) {
+		p.wakeAt(d.Since)
+		return []Wait{*portions[0].guard.wait(api.WaitBackoff, fmt.Sprintf(
+			"its last turn went unused, and it is offered another at %s; uncordon it if the drain is over", d.Since.Format("15:04:05 MST")))}
+	}
+	mayOvertake := d.begun || slices.ContainsFunc(portions, func(part portion) bool { return part.joins(d) })
+	for _, part := range portions {
+		if wait := p.limitWait(d, part, mayOvertake); wait != nil {
+			waits = append(waits, *wait)
+		}
+	}
+	if len(waits) == 0 {
+		for _, part := range portions {
+			if wait := p.proofWait(d, part); wait != nil {
+				waits = append(waits, *wait)
+			}
+		}
+	} else if isNext(portions, waits) {
+		// The check that finds them caught up then vets this departure too, which spares a second one.
+		for _, part := range portions {
+			if part.guard.check.vets {
+				part.guard.check.propose(part.candidate(func(m *members.Member) bool { return m.Leaving }))
+			}
+		}
+	}
+	slices.SortStableFunc(waits, byWeight)
+	return waits
+}
+
+// isNext tells whether a departure waits for nothing but the last turn's members, which are Ready, to catch up.
+func isNext(portions []portion, waits []Wait) bool {
+	away := func(m *members.Member) bool { return m.Leaving || !m.Up }
+	return !slices.ContainsFunc(waits, func(w Wait) bool { return w.Reason != api.WaitTurn }) &&
+		!slices.ContainsFunc(portions, func(part portion) bool { return part.guard.reservedBy != "" || part.guard.count.Lost.Any(away) })
+}
+
+// joins tells whether the members belong to the open turn's domain, and asked before it began.
+func (part portion) joins(d *departure) bool {
+	turn := &part.guard.next.Turn
+	return len(turn.Grants) > 0 && len(part.asking) > 0 && part.guard.Limits.Placement.HasDomains() &&
+		part.asking[0].Domain == turn.Domain && !d.Since.After(turn.Began)
+}
+
+// limitWait returns nil if no hold, limit or earlier departure keeps a portion back.
+func (p *planner) limitWait(d *departure, part portion, mayOvertake bool) *Wait {
+	g := part.guard
+	// Granted for its old domain, it could turn Ready unseen and then be lost to the new one.
+	arriving := part.asking.First(1, func(m *members.Member) bool { return m.Arriving })
+	switch stop, refusal := g.stop(), g.Limits.Refusal(g.count, part.asking); {
+	case stop != nil:
+		return stop
+	case len(arriving) > 0:
+		return g.wait(api.WaitRepair, describeArriving(arriving[0]))
+	case refusal != nil:
+		d.await(refusal.Obstacles)
+		return p.explainRefusal(d, g, refusal)
+	case g.reservedBy != "" && !mayOvertake:
+		return g.wait(api.WaitTurn, fmt.Sprintf("node %s is ahead in the queue", g.reservedBy))
+	}
+	return nil
+}
+
+// proofWait returns nil once the check agrees, and every eviction that the budget allowed can be seen.
+func (p *planner) proofWait(d *departure, part portion) *Wait {
+	g := part.guard
+	switch reason, message := g.check.consult(part.candidate((*members.Member).Lost), d.Since, p.Now); {
+	case reason != "":
+		return g.explainCheck(d, reason, message)
+	case p.Incomplete && !d.hasGrants(): // an admission that is half written goes on
+		return g.wait(api.WaitSettling, "another guard's pods are still being read")
+	case g.trusted && g.prior.Allowance == record.Open:
+		return g.wait(api.WaitSettling, "its Open budget is being closed first")
+	case !g.settled(p.Now):
+		p.wakeAt(g.SettledAt())
+		return g.wait(api.WaitSettling, fmt.Sprintf("an eviction may still be in flight; waiting %ds to be sure", g.Spec.SettleSeconds))
+	}
+	return nil
+}
+
+// candidate is what the check is asked about: the portion's members, and those of the open turn that count as gone.
+func (part portion) candidate(gone func(*members.Member) bool) check.Departure {
+	g := part.guard
+	if !g.check.wanted || len(part.asking) == 0 {
+		return check.Departure{}
+	}
+	domain := part.asking[0].Domain
+	// Members that a portion leaves behind may be the very ones that made its node dirty. One that
+	// is down may go first, but not past one that this turn took: it could recover before it leaves.
+	leavesSuspects := part.partial && !g.Limits.Placement.HasDomains() && (!part.asking[0].Down() || part.leavesReturned())
+	// A voter that is moving here still has its old node as its domain.
+	spansDomains := part.asking.Any(func(m *members.Member) bool { return m.Domain != domain })
+	ids := part.asking.IDs()
+	for _, grant := range g.next.Turn.Grants {
+		if m := g.members.Get(grant.Member); m != nil && gone(m) {
+			ids = append(ids, m.ID)
+		}
+	}
+	slices.Sort(ids)
+	return check.Departure{
+		Members: slices.Compact(ids), Domain: domain, NeedsPass: leavesSuspects || spansDomains || !g.check.onlyDirty(domain),
+	}
+}
+
+// leavesReturned tells whether a member that stays on the node has been away in the open turn.
+func (part portion) leavesReturned() bool {
+	return part.waiting.Any(func(m *members.Member) bool {
+		return part.guard.next.Turn.Names(m.ID) && !slices.Contains(part.asking, m)
+	})
+}
+
+func (p *planner) grant(d *departure, part portion) {
+	g, turn := part.guard, &part.guard.next.Turn
+	domain := turn.Domain
+	if len(part.asking) > 0 && g.Limits.Placement.HasDomains() {
+		domain = part.asking[0].Domain
+	}
+	// Forget what is over, so that a rolling drain with no pause does not pile up grants.
+	turn.Grants = slices.DeleteFunc(turn.Grants, func(grant record.Grant) bool {
+		return g.over(grant) && (domain != turn.Domain || p.departures[grant.Node] == nil && g.check.passes())
+	})
+	if len(turn.Grants) == 0 || domain != turn.Domain {
+		turn.Domain, turn.Began = domain, p.now
+	}
+
+	g.count.LetGo(part.asking)
+	granted := part.waiting.Where(func(m *members.Member) bool { return m.Exempt || m.Leaving })
+	for _, m := range granted {
+		turn.Grants = append(turn.Grants, record.Grant{Node: d.Node, Member: m.ID, Pod: m.Pod.UID, At: p.now})
+	}
+	part.granted = append(part.granted, granted...)
+	part.waiting = part.waiting.Where(func(m *members.Member) bool { return !m.Exempt && !m.Leaving })
+	g.admitted = append(g.admitted, d.Node)
+	g.notify(d.node, event.Normal, api.ReasonDrainAdmitted,
+		fmt.Sprintf("Guard %s lets %s leave node %s", g.Key(), members.Enumerate(granted.IDs()), d.Node))
+	p.wakeAt(p.now.Add(p.Settings.AbandonAfter))
+	if g.check.evidence != nil { // a grant that is not written by then must not be
+		p.wakeAt(g.check.evidence.Ended.Add(MaxEvidenceAge + time.Millisecond))
+	}
+}

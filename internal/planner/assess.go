@@ -1,0 +1,131 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
+	"bulkhead.dev/bulkhead/internal/limit"
+	"bulkhead.dev/bulkhead/internal/members"
+)
+
+// The supported sizes, beside members.Max. Past one, a guard stays closed and says so.
+const (
+	MaxGuards = 1000
+	MaxNodes  = 5000
+)
+
+// No event tells when a watch has filled, so the planner looks again.
+const (
+	awaitNewWatch    = 50 * time.Millisecond
+	awaitBrokenWatch = time.Second
+)
+
+// assessGuards reads each guard's pods, owners, roster and evidence. It decides who the members are,
+// which of them are down or exempt, what the check has yet to prove, and whether the guard is blocked.
+func (p *planner) assessGuards() {
+	if p.Incomplete {
+		p.wakeAt(p.Now.Add(awaitNewWatch))
+	}
+	for _, g := range p.guards {
+		g.count = &limit.Count{}
+		if g.WatchError != nil {
+			p.wakeAt(p.Now.Add(awaitBrokenWatch))
+		}
+		if !g.unknown {
+			g.assess(p.Nodes)
+		}
+		g.checkSizes(len(p.Nodes))
+		if !g.unknown && g.Limits.Waiver != "" {
+			g.blocked = nil // with no budget, nothing can be wrong
+		}
+	}
+}
+
+func (g *guard) assess(nodes map[string]*members.Node) {
+	census := members.TakeCensus(&members.Sources{
+		Spec: &g.Spec, Selector: g.Selector, Placement: g.Limits.Placement, Size: g.Limits.Size,
+		Nodes: nodes, Pods: g.Pods, ReplicaSets: g.ReplicaSets, StatefulSets: g.StatefulSets, Evicted: g.evicted,
+		Record: g.prior, SpecChanged: g.specChanged, RosterLost: g.rosterLost(),
+	})
+	g.members, g.uncountable = census.Members, census.Uncountable
+	var result check.Result
+	if g.Check.Kind != "" && g.Evidence != nil {
+		result = g.Evidence.Result
+	}
+	g.applyResult(&result)
+	if g.Limits.TakesExcuses {
+		g.applyExcuses(&result)
+	}
+	g.count = limit.NewCount(g.members)
+	g.down = slices.Clip(g.count.Lost)
+	g.check = newCheckState(g)
+	g.blocked = cmp.Or(g.blocked, census.Fault, g.Limits.Fault(g.count))
+	if g.WriteError != "" {
+		g.block(api.ReasonWriteFailed, g.WriteError)
+	}
+}
+
+// applyResult adds what the store says about who votes and who serves.
+func (g *guard) applyResult(result *check.Result) {
+	if len(result.Voters) > 0 {
+		for _, m := range g.members {
+			m.Exempt = !slices.Contains(result.Voters, m.ID)
+		}
+	}
+	for _, id := range result.Voters {
+		if g.members.Get(id) == nil {
+			g.members = g.members.With(members.OutsideVoter(id, slices.Contains(result.Outside, id)))
+		}
+	}
+	for _, id := range result.Down {
+		if m := g.members.Get(id); m != nil {
+			m.NotServing = true
+		}
+	}
+}
+
+// applyExcuses exempts members on a person's word, which lapses once they serve again, and on the store's.
+func (g *guard) applyExcuses(result *check.Result) {
+	for _, id := range g.Spec.Excused {
+		if m := g.members.Get(id); slices.Contains(g.prior.Lapsed, id) || m != nil && m.Up && !m.NotServing {
+			g.next.Lapsed = append(g.next.Lapsed, id)
+		}
+	}
+	for _, id := range slices.Concat(g.excused(), result.Excused) {
+		if m := g.members.Get(id); m != nil {
+			m.Exempt = true
+		}
+	}
+}
+
+// excused returns the ids in spec.excused whose excuse has not lapsed.
+func (g *guard) excused() []string {
+	return slices.DeleteFunc(slices.Clone(g.Spec.Excused), func(id string) bool { return slices.Contains(g.next.Lapsed, id) })
+}
+
+func (g *guard) checkSizes(nodes int) {
+	switch {
+	case len(g.members) > members.Max:
+		g.next.Overflow = members.Max + 1
+		g.block(api.ReasonOverLimit, fmt.Sprintf("it has more than %d members; split it into several guards", members.Max))
+	case g.prior.Overflow > 0 && len(g.members) >= g.prior.Overflow && !g.specChanged:
+		g.next.Overflow = g.prior.Overflow
+		g.block(api.ReasonOverLimit, "its members' names do not fit in the budget's record; split it into several guards")
+	case g.rank >= MaxGuards:
+		g.block(api.ReasonOverLimit, fmt.Sprintf("the cluster has more than %d guards; delete some", MaxGuards))
+	case nodes > MaxNodes:
+		g.block(api.ReasonOverLimit, fmt.Sprintf("the cluster has more than %d nodes, which is not supported", MaxNodes))
+	}
+}
+
+// rosterLost tells whether the guard had a roster, and has it no more.
+func (g *guard) rosterLost() bool {
+	hadBudget := g.Budget != nil && g.Budget.Ours || meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionReady)
+	return hadBudget && g.prior.SpecHash == 0 || g.prior.Overflow > 0
+}

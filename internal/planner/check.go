@@ -1,0 +1,222 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
+	"bulkhead.dev/bulkhead/internal/members"
+)
+
+const (
+	// MaxEvidenceAge is how long after its end a check can justify a loosening.
+	MaxEvidenceAge = 5 * time.Second
+	maxCandidates  = 8
+
+	checkUrgently = 500 * time.Millisecond
+	checkToKeep   = 2 * time.Second // an agreement stays fresh while its node waits for another guard
+	checkSoon     = 3 * time.Second
+	checkOpen     = 15 * time.Second
+	checkAtRest   = 30 * time.Second
+
+	awaitingCheck = "the health check has yet to give a fresh answer"
+)
+
+// checkState is what a guard's health check has proved. Its zero value, for a guard with none, always passes.
+type checkState struct {
+	wanted, vets bool
+	evidence     *check.Evidence
+	fingerprint  uint64
+	// dirty are the domains where a member is down, or has changed since the check last passed.
+	dirty      map[string]bool
+	candidates []check.Departure
+}
+
+// newCheckState also decides g.next.Passed.
+func newCheckState(g *guard) checkState {
+	if g.Check.Kind == "" {
+		return checkState{}
+	}
+	c := checkState{wanted: true, vets: g.Check.Vets, evidence: g.Evidence, fingerprint: g.specHash ^ g.checkHash, dirty: map[string]bool{}}
+	stamps := make(map[string]uint32, len(g.prior.Passed))
+	for _, m := range g.members {
+		if !m.Exempt && !m.Outside {
+			stamp := stampOf(m)
+			c.fingerprint += stamp
+			stamps[m.Domain] += uint32(stamp >> 32)
+		}
+	}
+	for _, m := range g.down {
+		c.dirty[m.Domain] = true
+	}
+
+	// After a handover or a change of domain in the middle of a drain, there is no pass
+	// to compare with. A store that vets each departure can then tell what else is amiss.
+	if !c.vets || !g.specChanged {
+		g.next.Passed = g.prior.Passed
+	}
+	if c.passes() {
+		// A domain with a member down keeps its old stamp: it has to pass again when whole.
+		for domain := range c.dirty {
+			delete(stamps, domain)
+			if old, known := g.next.Passed[domain]; known {
+				stamps[domain] = old
+			}
+		}
+		g.next.Passed = stamps
+	} else if !c.vets || len(g.next.Passed) > 0 || len(g.down) == 0 {
+		c.markMissing(stamps, g.next.Passed)
+		c.markMissing(g.next.Passed, stamps)
+	}
+	return c
+}
+
+// markMissing marks as dirty each domain whose stamp the others lack.
+func (c *checkState) markMissing(stamps, others map[string]uint32) {
+	for domain, stamp := range stamps {
+		if other, known := others[domain]; !known || other != stamp {
+			c.dirty[domain] = true
+		}
+	}
+}
+
+// stampOf changes whenever the member may have missed a write. It is stored in
+// records, so a change to this function makes every domain dirty once.
+func stampOf(m *members.Member) uint64 {
+	const offset, prime = 14695981039346656037, 1099511628211 // FNV-1a, without its allocations
+	text, numbers := m.ID, [3]uint64{}
+	if m.Pod != nil {
+		text, numbers = string(m.Pod.UID), [3]uint64{uint64(m.Pod.ReadySince), uint64(m.Pod.Restarts)}
+	}
+	if m.Up {
+		numbers[2] = 1
+	}
+	sum := uint64(offset)
+	for i := range len(text) {
+		sum = (sum ^ uint64(text[i])) * prime
+	}
+	for _, n := range numbers {
+		sum = (sum ^ n) * prime
+		sum ^= sum >> 29
+	}
+	return sum * prime
+}
+
+// current tells whether the evidence is about the members as they are now.
+func (c *checkState) current() bool {
+	return c.evidence != nil && c.evidence.Fingerprint == c.fingerprint
+}
+
+func (c *checkState) passes() bool { return !c.wanted || c.current() && c.evidence.Passed }
+
+func (c *checkState) fails() bool { return c.evidence != nil && !c.evidence.Passed }
+
+// unanswered is true from a start of the controller until the first answer.
+func (c *checkState) unanswered() bool { return c.wanted && c.evidence == nil }
+
+// fresh tells whether the evidence is current, young, and from after since.
+func (c *checkState) fresh(since, now time.Time) bool {
+	return !c.wanted || c.current() && now.Sub(c.evidence.Ended) <= MaxEvidenceAge && !c.evidence.Began.Before(since)
+}
+
+// onlyDirty tells whether something is dirty, and all of it lies in the given domains.
+func (c *checkState) onlyDirty(domains ...string) bool {
+	for domain := range c.dirty {
+		if !slices.Contains(domains, domain) {
+			return false
+		}
+	}
+	return len(c.dirty) > 0
+}
+
+// stillHolds tests the admission of the given domains again. Their own members'
+// leaving makes the check fail, so only harm elsewhere counts against it.
+func (c *checkState) stillHolds(domains []string) bool {
+	return c.passes() || c.onlyDirty(domains...) || len(c.dirty) == 0 && !c.fails()
+}
+
+// consult says what a departure that the limits allow still waits for, if anything.
+func (c *checkState) consult(d check.Departure, since, now time.Time) (reason api.WaitReason, message string) {
+	if !c.wanted || !d.NeedsPass && !c.vets {
+		return "", ""
+	}
+	c.propose(d)
+	if c.evidence == nil {
+		return api.WaitCheck, awaitingCheck
+	}
+	verdict := c.verdictOn(d)
+	agreed := !c.vets || verdict != nil || len(d.Members) == 0
+	asked := slices.ContainsFunc(c.evidence.Candidates, func(other check.Departure) bool { return slices.Equal(other.Members, d.Members) })
+	switch {
+	case c.fails() && (d.NeedsPass || asked && !agreed):
+		return api.WaitHealth, c.failure()
+	case verdict != nil && verdict.Refusal != "":
+		return api.WaitHealth, "the store refuses: " + verdict.Refusal
+	case !agreed || !c.fresh(since, now):
+		return api.WaitCheck, awaitingCheck
+	}
+	return "", ""
+}
+
+func (c *checkState) verdictOn(d check.Departure) *check.Verdict {
+	if i := slices.IndexFunc(c.evidence.Verdicts, func(v check.Verdict) bool { return slices.Equal(v.Members, d.Members) }); i >= 0 {
+		return &c.evidence.Verdicts[i]
+	}
+	return nil
+}
+
+// propose puts a departure to the next run of the check.
+func (c *checkState) propose(d check.Departure) {
+	if len(c.candidates) < maxCandidates && len(d.Members) > 0 {
+		c.candidates = append(c.candidates, d)
+	}
+}
+
+func (c *checkState) failure() string {
+	return "the health check fails: " + cmp.Or(c.evidence.Reason, "it gave no reason")
+}
+
+// hasAgreed tells whether the store has accepted the first candidate, on evidence that is still fresh.
+func (c *checkState) hasAgreed(now time.Time) bool {
+	if len(c.candidates) == 0 || !c.passes() || !c.fresh(time.Time{}, now) {
+		return false
+	}
+	verdict := c.verdictOn(c.candidates[0])
+	return verdict != nil && verdict.Refusal == ""
+}
+
+// checkRequest returns nil for a guard with no check to run.
+func (g *guard) checkRequest(now time.Time) *check.Request {
+	c := &g.check
+	if !c.wanted {
+		return nil
+	}
+	r := &check.Request{
+		Guard: g.DrainGuard, Kind: g.Check.Kind, Excused: g.excused(), Fingerprint: c.fingerprint, Candidates: c.candidates,
+		Every: checkAtRest, Members: make([]check.Member, 0, len(g.members)),
+	}
+	for _, m := range g.members {
+		if m.Pod != nil {
+			r.Members = append(r.Members, check.Member{ID: m.ID, Domain: m.Domain, Up: m.Up, Pod: m.Pod.Name, IP: m.Pod.IP})
+		} else if !m.Outside {
+			r.Members = append(r.Members, check.Member{ID: m.ID, Domain: m.Domain})
+		}
+	}
+	if turn := g.next.Turn; len(turn.Grants) > 0 {
+		r.Turn = &check.Turn{Domain: turn.Domain, Began: turn.Began}
+	}
+	podsUp := !g.down.Any(func(m *members.Member) bool { return !m.Up && !m.Outside })
+	switch {
+	case c.hasAgreed(now):
+		r.Every = checkToKeep
+	case len(c.candidates) > 0, g.opensOnPass, len(g.waiters) > 0 && podsUp && len(g.down) > 0:
+		r.Every = checkUrgently
+	case r.Turn != nil, len(g.waiters) > 0, podsUp && (c.fails() || len(c.dirty) > 0):
+		r.Every = checkSoon
+	case g.Spec.Idle == api.Open:
+		r.Every = checkOpen
+	}
+	return r
+}

@@ -1,0 +1,122 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/record"
+)
+
+const maxBackoff = time.Hour
+
+// departure is a set of pods on one node that ask to leave together, across all guards.
+// Its source, such as drains.go, says which pods; the phases that follow do not ask why.
+type departure struct {
+	// Ticket is its place in the queue.
+	record.Ticket
+	node   *members.Node
+	shares []*share
+	// asks is false while its source sees no more than a sign that the pods may want to leave.
+	asks bool
+	// begun says that members are down or admitted on its account.
+	begun bool
+
+	// oversized, from orderQueue, says that some guard can never spare its whole share at once.
+	oversized bool
+	// waits, from admit, is what keeps it out, the weightiest first.
+	waits []Wait
+	// awaits are nodes whose departed members are in its way.
+	awaits []string
+}
+
+// share is the members that one guard has in a departure.
+type share struct {
+	guard *guard
+	// granted have a grant that they have not used, the oldest from grantedAt; waiting have none.
+	granted, waiting members.List
+	grantedAt        time.Time
+}
+
+// share finds or adds a guard's. A source deals with one guard after the other.
+func (d *departure) share(g *guard) *share {
+	if n := len(d.shares); n == 0 || d.shares[n-1].guard != g {
+		d.shares = append(d.shares, &share{guard: g})
+	}
+	return d.shares[len(d.shares)-1]
+}
+
+// add takes a member whose pod is on the node.
+func (d *departure) add(g *guard, m *members.Member) {
+	s := d.share(g)
+	i := slices.IndexFunc(g.prior.Turn.Grants, func(grant record.Grant) bool { return grant.Pod == m.Pod.UID })
+	if i < 0 || !g.trusted {
+		s.waiting = append(s.waiting, m)
+		return
+	}
+	s.granted = append(s.granted, m)
+	if at := g.prior.Turn.Grants[i].At; s.grantedAt.IsZero() || at.Before(s.grantedAt) {
+		s.grantedAt = at
+	}
+}
+
+// shareOf returns an empty share if the guard has none, or if d is nil or does not ask.
+func (d *departure) shareOf(g *guard) *share {
+	if d != nil && d.asks {
+		if i, found := slices.BinarySearchFunc(d.shares, g, func(s *share, g *guard) int { return byName(s.guard, g) }); found {
+			return d.shares[i]
+		}
+	}
+	return &share{}
+}
+
+func (d *departure) hasGrants() bool {
+	return slices.ContainsFunc(d.shares, func(s *share) bool { return len(s.granted) > 0 })
+}
+
+// mergeTicket takes in a copy of its ticket. The copies differ only until every guard's record is written.
+func (d *departure) mergeTicket(t record.Ticket) {
+	left := d.Left || t.Left
+	if d.UID == "" || t.Unused > d.Unused || t.Unused == d.Unused && t.Since.Before(d.Since) {
+		d.Ticket = t
+	}
+	d.Left = left
+}
+
+// backingOff is true between an abandoned turn and the next offer.
+func (d *departure) backingOff(now time.Time) bool { return d.Unused > 0 && now.Before(d.Since) }
+
+// backOff sends a departure to the back of the queue, for longer each time.
+func (p *planner) backOff(d *departure) {
+	d.begun = false
+	if !d.backingOff(p.Now) {
+		d.Since = record.Time(p.Now.Add(min(p.Settings.AbandonAfter/5<<min(d.Unused, 8), maxBackoff)))
+		d.Unused++
+	}
+}
+
+// orderQueue reads the shares and the limits, and decides the order: departures that have begun,
+// then by arrival, and last those that can never fit.
+func (p *planner) orderQueue() {
+	for _, d := range p.queue {
+		d.oversized = slices.ContainsFunc(d.shares, func(s *share) bool {
+			asking := s.waiting.Counted()
+			return len(s.guard.Limits.Portion(s.guard.count, asking)) < len(asking)
+		})
+	}
+	slices.SortFunc(p.queue, func(a, b *departure) int {
+		return cmp.Or(a.class()-b.class(), a.Since.Compare(b.Since), strings.Compare(a.Node, b.Node))
+	})
+}
+
+func (d *departure) class() int {
+	switch {
+	case d.begun:
+		return 0
+	case d.oversized:
+		return 2
+	}
+	return 1
+}

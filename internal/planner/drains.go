@@ -1,0 +1,93 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/event"
+	"bulkhead.dev/bulkhead/internal/record"
+)
+
+const hintAfter = time.Minute
+
+// findDrains is the source of departures: all the members on a node that is being drained. It reads
+// the nodes' signals, the canaries and the stored tickets, and decides p.departures and who is in the queue.
+func (p *planner) findDrains() {
+	p.departures = map[string]*departure{}
+	for name, node := range p.Nodes {
+		if signal := SignalOn(node, p.Settings.DrainTaints); signal != (Signal{}) {
+			p.departures[name] = &departure{
+				Ticket: p.NodeMemory[node.UID].Ticket, node: node, asks: signal.Asks || !p.Settings.Canaries || !p.HasCanary(name),
+			}
+		}
+	}
+	if len(p.departures) == 0 {
+		return
+	}
+	for _, g := range p.enforced {
+		p.addToDrains(g)
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.departures)) {
+		d := p.departures[name]
+		d.Left = d.Left && d.node.Cordoned
+		d.asks = d.asks || d.Left
+		if d.UID == "" {
+			d.Ticket = record.Ticket{Node: name, UID: d.node.UID, Since: p.now, Left: d.Left}
+		}
+		if !d.asks {
+			p.hint(d)
+		} else if len(d.shares) > 0 {
+			p.queue = append(p.queue, d)
+		}
+	}
+}
+
+func (p *planner) addToDrains(g *guard) {
+	for _, t := range g.prior.Queue {
+		if d := p.departures[t.Node]; d != nil && d.node.UID == t.UID {
+			d.share(g)
+			d.mergeTicket(t)
+		}
+	}
+	for _, grant := range g.prior.Turn.Grants {
+		if d := p.departures[grant.Node]; d != nil {
+			d.begun = true
+		}
+	}
+	for _, m := range g.members {
+		if d := p.departures[m.Node]; d != nil && m.Down() {
+			d.begun = true
+			// A drain that has shown itself otherwise needs no such mark, nor the write that it costs.
+			d.Left = d.Left || !d.asks && (m.Left() || g.evicted(m.Pod))
+		}
+		if m.Pod.OnNode() && p.departures[m.Pod.Node] != nil {
+			p.departures[m.Pod.Node].add(g, m)
+		}
+	}
+}
+
+// signalled is when a node's signal was first seen.
+func (p *planner) signalled(d *departure) time.Time {
+	return cmp.Or(p.NodeMemory[d.node.UID].Signalled, p.Now)
+}
+
+// hint tells a node, once, that its cordon alone opens nothing.
+func (p *planner) hint(d *departure) {
+	told := slices.IndexFunc(d.shares, func(s *share) bool { return slices.Contains(s.guard.prior.Hinted, d.UID) })
+	first := slices.IndexFunc(d.shares, func(s *share) bool { return len(s.waiting) > 0 })
+	switch {
+	case told >= 0:
+		d.shares[told].guard.next.Hinted = append(d.shares[told].guard.next.Hinted, d.UID)
+	case first >= 0 && p.due(p.signalled(d).Add(hintAfter)):
+		g := d.shares[first].guard
+		g.next.Hinted = append(g.next.Hinted, d.UID)
+		g.notify(d.node, event.Normal, api.ReasonCordonedNotDraining, fmt.Sprintf(
+			"Node %s is cordoned, but its canary is still there, so no drain is assumed. "+
+				"If one is waiting, ask for a turn: kubectl annotate node %[1]s %s=true",
+			d.Node, api.DrainAnnotation))
+	}
+}

@@ -1,0 +1,117 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/event"
+	"bulkhead.dev/bulkhead/internal/limit"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/record"
+)
+
+// guard is one Guard's working state in one plan. Its fields are grouped by the phase that decides them.
+type guard struct {
+	*Guard
+	// prior is the record that the plan starts from, and next the one that its phases fill in.
+	prior  *record.Record
+	next   record.Record
+	events []event.Event
+
+	// From assignBudgets.
+	hold string
+	// unknown says that its spec is not valid, or that its pods cannot be watched.
+	unknown bool
+	// hasBudget says that the budget of its name is its own, and trusted that it is as we left it, for the present spec.
+	hasBudget, trusted, specChanged bool
+	// enforced says that the guard is to have a budget. Others have no say in any departure.
+	enforced bool
+	// rank is its place by seniority.
+	rank int
+
+	// From assessGuards, which completes blocked.
+	blocked     *api.Cause
+	members     members.List
+	down        members.List
+	uncountable bool
+	check       checkState
+	// count grows as reviewGrants and admit let members go.
+	count *limit.Count
+
+	// From reviewGrants and admit.
+	// tookBack says that this plan withdraws a pod that has not left.
+	tookBack bool
+	// reservedBy is the first waiter that holds this guard back from later ones.
+	reservedBy string
+	admitted   []string
+	waiters    []*departure
+
+	// From chooseAllowances.
+	// openNeighbour is another Open guard on the same nodes.
+	openNeighbour string
+	// opensOnPass says that only a fresh check keeps the budget from opening.
+	opensOnPass bool
+}
+
+func newGuard(s *Snapshot, in *Guard) *guard {
+	g := &guard{
+		Guard: in, prior: cmp.Or(in.LastRecord, &record.Record{}), next: record.Record{SpecHash: in.specHash},
+		hold: cmp.Or(in.Spec.Hold, s.Settings.Hold), unknown: in.SpecError != nil || in.WatchError != nil,
+		hasBudget: in.Budget != nil && (in.Budget.Ours || api.IsTrue(in.Annotations[api.AdoptAnnotation])),
+	}
+	if g.hasBudget {
+		g.prior = cmp.Or(in.Budget.Record, g.prior)
+	}
+	g.specChanged = g.prior.SpecHash != g.next.SpecHash
+	g.trusted = g.hasBudget && in.Budget.Intact && in.Budget.Owner == in.UID && !g.specChanged
+	return g
+}
+
+// block stops admissions. The first cause is the one that is shown.
+func (g *guard) block(reason api.Reason, message string) {
+	g.blocked = cmp.Or(g.blocked, &api.Cause{Reason: reason, Message: message})
+}
+
+// settled tells whether the budget may be loosened.
+func (g *guard) settled(now time.Time) bool {
+	return g.trusted && !g.tookBack && (!g.prior.Settling || !now.Before(g.SettledAt()))
+}
+
+// needsSettling is false only for a guard's very first budget, made while no drain is in sight.
+func (g *guard) needsSettling() bool {
+	return g.hasBudget || g.LastRecord != nil || g.Status.Phase != "" || len(g.next.Queue) > 0
+}
+
+// evicted tells whether the guard's budget has allowed a pod's eviction.
+func (g *guard) evicted(pod *members.Pod) bool {
+	return g.hasBudget && !g.Budget.Status.DisruptedPods[pod.Name].Time.IsZero()
+}
+
+// remaining returns the pods with these sorted UIDs that have not left.
+func (g *guard) remaining(uids []types.UID) (pods []*members.Pod) {
+	if len(uids) == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(g.Pods), func(pod *members.Pod) bool {
+		_, wanted := slices.BinarySearch(uids, pod.UID)
+		return !wanted || pod.Terminating || pod.Finished
+	})
+}
+
+// event is about the guard, and about a node too unless that is nil.
+func (g *guard) event(node *members.Node, kind event.Type, reason api.Reason, message string) event.Event {
+	e := event.Event{About: g.Reference(), Type: kind, Reason: reason, Message: message}
+	if node != nil {
+		e.Also = &corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}
+	}
+	return e
+}
+
+func (g *guard) notify(node *members.Node, kind event.Type, reason api.Reason, message string) {
+	g.events = append(g.events, g.event(node, kind, reason, message))
+}

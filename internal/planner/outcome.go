@@ -1,0 +1,117 @@
+package planner
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/event"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/record"
+)
+
+// conclude reads all that is decided, completes the records, and fills the plan with what differs from the cluster.
+func (p *planner) conclude() {
+	for _, g := range p.guards {
+		p.plan.Guards = append(p.plan.Guards, p.outcome(g))
+	}
+	p.plan.NodeMemory = make(map[types.UID]NodeMemory, len(p.departures))
+	for _, d := range p.departures {
+		p.plan.NodeMemory[d.UID] = NodeMemory{Signalled: p.signalled(d)}
+	}
+	for _, d := range p.queue {
+		p.plan.NodeMemory[d.UID] = NodeMemory{Signalled: p.signalled(d), Ticket: d.Ticket}
+		p.plan.Queue = append(p.plan.Queue, Departure{Node: d.Node, Waits: d.waits, Partial: d.oversized})
+	}
+}
+
+func (p *planner) outcome(g *guard) *Outcome {
+	out := &Outcome{Guard: g.Guard, Changed: g.hasBudget}
+	if g.enforced {
+		p.finishRecord(g, out)
+		out.Change = Change{Record: &g.next, Admits: g.admitted, Events: g.events}
+		out.Request = g.checkRequest(p.Now)
+		out.Unlabelled = slices.DeleteFunc(g.remaining(g.next.Excluded()), func(pod *members.Pod) bool {
+			return pod.Labels[api.PodLabel] == string(pod.UID)
+		})
+		slices.SortFunc(out.Unlabelled, func(a, b *members.Pod) int { return strings.Compare(a.Name, b.Name) })
+	}
+	// After a restart, the status in place is better than one that lacks the check's answer.
+	if out.Request != nil && g.check.unanswered() && !out.Changed && !g.Wrote && g.Status.ObservedGeneration == g.Generation {
+		return out
+	}
+	if status := p.status(g); !reflect.DeepEqual(status, &g.Status) {
+		out.Status, out.StatusEvents = status, g.statusEvents(status)
+	}
+	return out
+}
+
+// finishRecord completes g.next, and says in out whether it has to be written, and how soon.
+func (p *planner) finishRecord(g *guard, out *Outcome) {
+	next := &g.next
+	switch {
+	case g.unknown: // nothing is known of the members, so forget nothing
+		next.SpecHash, next.Roster, next.Passed, next.Lapsed = g.prior.SpecHash, g.prior.Roster, g.prior.Passed, g.prior.Lapsed
+	case next.Overflow > 0:
+		next.Passed, next.Queue = nil, nil
+	default:
+		next.Roster = g.members.Roster()
+	}
+	asWritten := g.trusted || g.unknown && g.Budget.Intact
+	// The mark outlives its time until the next write: clearing it is not worth one.
+	next.Settling = g.prior.Settling
+	out.Changed = !asWritten || !next.Equal(g.prior)
+	if !out.Changed {
+		return
+	}
+	next.Settling = !g.settled(p.Now) && g.needsSettling()
+	mayHaveTurn := len(g.prior.Turn.Grants) > 0 || g.hasBudget && g.Budget.Record == nil
+	out.Pressing = g.tookBack || g.hold != "" || !asWritten && mayHaveTurn
+	if !asWritten {
+		out.Restores = g.hasBudget || g.LastRecord != nil
+		g.noteRepair()
+	} else if g.tookBack || next.Allowance.TighterThan(g.prior.Allowance) {
+		out.Shut = g.shut()
+	}
+}
+
+// shut is the stored record less what the plan takes away. It adds no grant, and forgets no member.
+func (g *guard) shut() *Change {
+	r := *g.prior
+	r.Queue, r.Settling = g.next.Queue, g.next.Settling
+	r.Yielded = slices.DeleteFunc(slices.Clone(r.Yielded), func(uid types.UID) bool { return !slices.Contains(g.next.Yielded, uid) })
+	r.Turn.Grants = slices.DeleteFunc(slices.Clone(r.Turn.Grants), func(grant record.Grant) bool {
+		return !slices.Contains(g.next.Turn.Grants, grant) && (g.unknown || len(g.remaining([]types.UID{grant.Pod})) > 0)
+	})
+	if len(r.Turn.Grants) == 0 {
+		r.Turn = record.Turn{}
+	}
+	if g.next.Allowance.TighterThan(r.Allowance) {
+		r.Allowance = g.next.Allowance
+	}
+	return &Change{Record: &r, Events: slices.DeleteFunc(slices.Clone(g.events), func(e event.Event) bool {
+		return e.Reason != api.ReasonAdmissionRevoked && e.Reason != api.ReasonDrainAbandoned
+	})}
+}
+
+// noteRepair tells why a budget is being written anew.
+func (g *guard) noteRepair() {
+	switch budget := g.Budget; {
+	case budget == nil && g.LastRecord != nil:
+		g.notify(nil, event.Warning, api.ReasonBudgetRestored, "Its budget was deleted, and is back. To lift the protection, delete the guard")
+	case budget == nil:
+	case !budget.Ours:
+		g.notify(nil, event.Normal, api.ReasonBudgetAdopted, "Took over the PodDisruptionBudget of the same name")
+	case budget.Record == nil:
+		g.notify(nil, event.Warning, api.ReasonRecordDamaged, "The record on its budget could not be read, and is rebuilt. "+
+			"Admissions are taken back, and a missing member whose domain is not known holds every drain until it returns")
+	case !budget.Intact || budget.Owner != g.UID:
+		g.notify(nil, event.Warning, api.ReasonBudgetRestored, "Its budget was edited, and is restored. Change the guard instead")
+	case len(g.prior.Turn.Grants) > 0:
+		g.notify(nil, event.Warning, api.ReasonAdmissionRevoked, "Its selector or labels changed during a turn. "+
+			"Pods that have not left are taken back, and judged anew")
+	}
+}

@@ -1,0 +1,179 @@
+package planner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/event"
+	"bulkhead.dev/bulkhead/internal/members"
+)
+
+// status describes the guard as it will be once the plan is carried out.
+func (p *planner) status(g *guard) *api.Status {
+	s := &api.Status{
+		ObservedGeneration: g.Generation, Conditions: slices.Clone(g.Status.Conditions),
+		Members: int32(len(g.members)), Down: int32(len(g.down)), Queued: int32(len(g.waiters)),
+	}
+	for _, m := range g.members.First(api.MaxListed, func(m *members.Member) bool { return m.Down() || m.Exempt }) {
+		down := api.DownMember{ID: m.ID, Node: m.Node, Excused: m.Exempt}
+		if g.Limits.Placement.HasDomains() {
+			down.Domain = m.Domain
+		}
+		s.DownMembers = append(s.DownMembers, down)
+	}
+	if turn := g.next.Turn; len(turn.Grants) > 0 {
+		s.Turn = &api.Turn{Domain: turn.Domain, Nodes: listed(turn.Nodes()), Began: statusTime(turn.Began)}
+	}
+	for _, d := range listed(g.waiters) {
+		wait := d.waits[0]
+		waiter := api.Waiter{Node: d.Node, Since: statusTime(d.Since), Reason: wait.Reason, Message: wait.String()}
+		if wait.Guard == g.Key() {
+			waiter.Detail = wait.Message
+		}
+		s.Waiting = append(s.Waiting, waiter)
+	}
+	s.Phase, s.Message = p.phase(g, s)
+
+	set := func(condition string, holds bool, why api.Cause) {
+		status := metav1.ConditionFalse
+		if holds {
+			status = metav1.ConditionTrue
+		}
+		meta.SetStatusCondition(&s.Conditions, metav1.Condition{
+			Type: condition, Status: status, Reason: string(why.Reason), Message: why.Message,
+			ObservedGeneration: g.Generation, LastTransitionTime: statusTime(p.Now),
+		})
+	}
+	ready, health, risk := g.readiness(), g.health(), g.risk()
+	set(api.ConditionReady, ready.Reason == api.ReasonGuarding, ready)
+	set(api.ConditionHealthy, health.Reason == api.ReasonMembersUp, health)
+	set(api.ConditionAtRisk, risk.Reason != api.ReasonNoneFound, risk)
+	return s
+}
+
+func listed[T any](all []T) []T { return all[:min(len(all), api.MaxListed)] }
+
+// statusTime is t as it will read back from a status.
+func statusTime(t time.Time) metav1.Time { return metav1.Unix(t.Unix(), 0) }
+
+func (p *planner) phase(g *guard, s *api.Status) (api.Phase, string) {
+	var parts []string
+	admitted := slices.DeleteFunc(slices.Clone(cmp.Or(s.Turn, &api.Turn{}).Nodes), func(node string) bool {
+		d := p.departures[node]
+		return d == nil || !d.asks || len(d.waits) > 0
+	})
+	if len(admitted) > 0 {
+		parts = append(parts, "admitted: "+members.Enumerate(admitted))
+	}
+	if len(s.Waiting) > 0 {
+		parts = append(parts, s.Waiting[0].Node+" waits: "+cmp.Or(s.Waiting[0].Detail, s.Waiting[0].Message))
+	}
+	switch stop := g.stop(); {
+	case stop != nil && stop.Reason == api.WaitHold:
+		return api.Held, stop.Message
+	case stop != nil:
+		return api.Blocked, stop.Message
+	case !g.enforced:
+		return api.Idle, g.readiness().Message
+	case len(parts) > 0:
+		return api.Draining, strings.Join(parts, "; ")
+	case !g.healthy():
+		return api.Recovering, g.health().Message
+	case s.Turn != nil:
+		return api.Recovering, awaitingCheck
+	case len(g.members) == 0:
+		return api.Idle, "no pod matches the selector"
+	}
+	return api.Idle, "ready for a drain"
+}
+
+func (g *guard) readiness() api.Cause {
+	switch {
+	case g.blocked != nil:
+		return *g.blocked
+	case !g.enforced:
+		return api.Cause{Reason: api.ReasonNoBudget, Message: g.Limits.Waiver}
+	}
+	return api.Cause{Reason: api.ReasonGuarding, Message: "its budget is in place"}
+}
+
+func (g *guard) health() api.Cause {
+	switch {
+	case g.unknown:
+		return api.Cause{Reason: api.ReasonUnknown, Message: "its members cannot be read"}
+	case len(g.down) > 0:
+		return api.Cause{Reason: api.ReasonMembersDown, Message: g.down.DescribeDown()}
+	case g.check.fails():
+		return api.Cause{Reason: api.ReasonCheckFailing, Message: g.check.failure()}
+	case len(g.check.dirty) > 0:
+		return api.Cause{Reason: api.ReasonCheckPending, Message: awaitingCheck}
+	}
+	return api.Cause{Reason: api.ReasonMembersUp, Message: "every member that counts is up"}
+}
+
+func (g *guard) risk() api.Cause {
+	switch missingLabel := g.Limits.Placement.MissingLabel(g.members); {
+	case missingLabel != "":
+		return api.Cause{Reason: api.ReasonUnknownDomain, Message: missingLabel}
+	case g.openNeighbour != "":
+		return api.Cause{Reason: api.ReasonTwoOpenGuards, Message: fmt.Sprintf(
+			"guard %s is Open on the same nodes, so two drains can deadlock; set idle: Closed on one", g.openNeighbour)}
+	case len(g.next.Lapsed) > 0:
+		return api.Cause{Reason: api.ReasonExcuseLapsed, Message: fmt.Sprintf(
+			"the excuse of %s lapsed when it was Ready; remove it from spec.excused", members.Enumerate(g.next.Lapsed))}
+	case g.uncountable && g.Check.NeedsMaxUnavailable:
+		return api.Cause{Reason: api.ReasonCannotSeal, Message: "more pods are Ready than their owners ask for, or some have no owner, " +
+			"so Kubernetes may let that many be evicted; remove them, or narrow the selector"}
+	case g.uncountable && g.Spec.Idle == api.Open:
+		return api.Cause{Reason: api.ReasonCannotOpen, Message: "Kubernetes cannot count these pods against their owners' replicas, " +
+			"so the budget stays closed at rest"}
+	}
+	return api.Cause{Reason: api.ReasonNoneFound, Message: "nothing to report"}
+}
+
+// statusEvents are those for the step from the guard's status to a new one.
+func (g *guard) statusEvents(s *api.Status) []event.Event {
+	return event.Untold(event.Keys(g.eventsOf(&g.Status)), g.eventsOf(s)...)
+}
+
+// eventsOf returns an Event for each lasting state that a status shows.
+func (g *guard) eventsOf(s *api.Status) (events []event.Event) {
+	add := func(key string, node *members.Node, warning bool, reason api.Reason, message string) {
+		e := g.event(node, event.Normal, reason, message)
+		e.Key = string(reason) + " " + key
+		if warning {
+			e.Type = event.Warning
+		}
+		events = append(events, e)
+	}
+	if s.Phase == api.Held || s.Phase == api.Blocked {
+		add(s.Message, nil, s.Phase == api.Blocked, api.Reason(s.Phase), s.Message)
+	}
+	if risk := meta.FindStatusCondition(s.Conditions, api.ConditionAtRisk); risk != nil && risk.Status == metav1.ConditionTrue {
+		add("", nil, true, api.Reason(risk.Reason), risk.Message)
+	}
+	for _, w := range s.Waiting {
+		if w.Reason != api.WaitCheck && w.Reason != api.WaitSettling {
+			add(w.Node+" "+string(w.Reason), g.speaksFor(w.Node), w.Reason != api.WaitTurn,
+				api.ReasonDrainWaiting, fmt.Sprintf("Node %s is held back by %s", w.Node, w.Message))
+		}
+	}
+	return events
+}
+
+// speaksFor returns a waiting node if g is the first of its guards, which all have the same to say.
+func (g *guard) speaksFor(node string) *members.Node {
+	for _, d := range listed(g.waiters) {
+		if d.Node == node && d.shares[slices.IndexFunc(d.shares, func(s *share) bool { return len(s.waiting) > 0 })].guard == g {
+			return d.node
+		}
+	}
+	return nil
+}

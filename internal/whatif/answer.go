@@ -1,0 +1,112 @@
+package whatif
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/planner"
+)
+
+// Answer is the JSON of `bulkhead check`. Its fields are a promise to scripts.
+type Answer struct {
+	APIVersion string `json:"apiVersion"`
+	Node       string `json:"node"`
+	Allowed    bool   `json:"allowed"`
+	// Guards are those with members on the node.
+	Guards    []string   `json:"guards"`
+	Obstacles []Obstacle `json:"obstacles"`
+	Evidence  []Evidence `json:"evidence"`
+	Notes     []string   `json:"notes,omitempty"`
+}
+
+// Obstacle comes from a guard or from a budget, each named namespace/name.
+type Obstacle struct {
+	Guard   string         `json:"guard,omitempty"`
+	Budget  string         `json:"budget,omitempty"`
+	Reason  api.WaitReason `json:"reason"`
+	Message string         `json:"message"`
+}
+
+// Evidence is one run of a guard's check. All that it saw lies between Began and Ended.
+type Evidence struct {
+	Guard  string    `json:"guard"`
+	Passed bool      `json:"passed"`
+	Reason string    `json:"reason,omitempty"`
+	Began  time.Time `json:"began"`
+	Ended  time.Time `json:"ended"`
+}
+
+func (o Obstacle) String() string {
+	if o.Guard != "" {
+		return "guard " + o.Guard + ": " + o.Message
+	}
+	return "budget " + o.Budget + ": " + o.Message
+}
+
+// judgePlan reads how a node stands out of a plan in which it has asked for a turn.
+func judgePlan(s *planner.Snapshot, plan *planner.Plan, node string) *Answer {
+	a := &Answer{APIVersion: api.GroupVersion, Node: node, Guards: []string{}, Obstacles: []Obstacle{}, Evidence: []Evidence{}}
+	for _, out := range plan.Guards {
+		if slices.ContainsFunc(out.Guard.Pods, func(pod *members.Pod) bool { return pod.Node == node && !pod.Finished }) {
+			a.addGuard(out)
+		}
+	}
+	if s.Incomplete {
+		a.Obstacles = append(a.Obstacles, Obstacle{
+			Guard: "*", Reason: api.WaitSettling, Message: "a new guard's pods are still being read; ask again",
+		})
+	}
+	i := slices.IndexFunc(plan.Queue, func(d planner.Departure) bool { return d.Node == node })
+	if i < 0 {
+		return a
+	}
+	for _, wait := range plan.Queue[i].Waits {
+		// Settling comes after every other test has passed, and only a drain that has begun ends it.
+		if wait.Reason != api.WaitSettling {
+			a.Obstacles = append(a.Obstacles, Obstacle{Guard: wait.Guard, Reason: wait.Reason, Message: wait.Message})
+		}
+	}
+	if plan.Queue[i].Partial {
+		a.Notes = append(a.Notes, "it has more members than can be down together: "+
+			"they leave in parts, and each part must be Ready elsewhere before the next")
+	}
+	return a
+}
+
+func (a *Answer) addGuard(out *planner.Outcome) {
+	g := out.Guard
+	a.Guards = append(a.Guards, g.Key())
+	if e := g.Evidence; e != nil {
+		a.Evidence = append(a.Evidence, Evidence{Guard: g.Key(), Passed: e.Passed, Reason: e.Reason, Began: e.Began, Ended: e.Ended})
+		if !e.Passed && meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionHealthy) {
+			a.Notes = append(a.Notes, fmt.Sprintf("the controller last found %s healthy: "+
+				"either this is new, or you lack its way in (pods/proxy, pods/exec or --ceph-command)", g.Key()))
+		}
+	}
+	if out.Record != nil {
+		return
+	}
+	// With no budget the guard holds nothing back, but neither does it vouch for the drain.
+	ready := meta.FindStatusCondition(cmp.Or(out.Status, &g.Status).Conditions, api.ConditionReady)
+	if api.Reason(ready.Reason) == api.ReasonNoBudget { // a quorum of 1 or 2, whose outage its author accepts
+		a.Notes = append(a.Notes, "guard "+g.Key()+": "+ready.Message)
+	} else {
+		a.Obstacles = append(a.Obstacles, Obstacle{Guard: g.Key(), Reason: api.WaitBlocked, Message: ready.Message})
+	}
+}
+
+// Few joins names, and cuts a long list short.
+func Few(names []string) string {
+	const most = 8
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most-1], ", "), len(names)-most+1)
+}

@@ -1,0 +1,140 @@
+// Package whatif asks the planner what it would do if a node asked for a turn. It changes nothing.
+package whatif
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	clientqueue "k8s.io/client-go/util/workqueue"
+
+	"bulkhead.dev/bulkhead/informers"
+	"bulkhead.dev/bulkhead/internal/ceph"
+	"bulkhead.dev/bulkhead/internal/check"
+	"bulkhead.dev/bulkhead/internal/health"
+	"bulkhead.dev/bulkhead/internal/keys/live"
+	"bulkhead.dev/bulkhead/internal/kube"
+	"bulkhead.dev/bulkhead/internal/planner"
+	"bulkhead.dev/bulkhead/internal/settings"
+	"bulkhead.dev/bulkhead/internal/snapshot"
+	"bulkhead.dev/bulkhead/workqueue"
+)
+
+const (
+	readTimeout = time.Minute
+	// maxRounds suffices for a quiet guard: an answer can change who counts, then who is a candidate.
+	maxRounds    = 4
+	checksAtOnce = 16
+)
+
+// ErrNoSuchNode is among the errors of Drain.
+var ErrNoSuchNode = errors.New("no such node")
+
+// Cluster is the same caches that the controller plans from.
+type Cluster struct {
+	// Close stops the watches.
+	Close func()
+
+	env    *kube.Env
+	source *snapshot.Source
+	checks *health.Checks
+}
+
+// Open fills the caches. The namespace is that of the controller, whose settings count.
+func Open(ctx context.Context, clients kube.Clients, namespace string, cephOptions ceph.Options) (_ *Cluster, err error) {
+	env := &kube.Env{Clients: clients, Namespace: namespace, Settings: settings.NewStore(), DryRun: true}
+	c, watches := &Cluster{env: env}, informers.NewWatches(clients, 0, nil)
+	if c.checks, err = health.NewChecks(env, ceph.New(env, cephOptions)); err != nil {
+		return nil, err
+	}
+	filling, cancel := context.WithTimeoutCause(ctx, readTimeout, fmt.Errorf("the cluster could not be read within %s", readTimeout))
+	defer cancel()
+	if c.source, err = snapshot.New(filling, env, watches); err != nil {
+		return nil, err
+	}
+	ctx, c.Close = context.WithCancel(ctx)
+	go workqueue.RunAll(ctx, watches.Run, c.source.Run) //nolint:errcheck // neither fails
+	if err := c.source.Wait(filling); err != nil {
+		c.Close()
+		return nil, cmp.Or(context.Cause(filling), err)
+	}
+	return c, nil
+}
+
+// Drain says whether a node may be drained now.
+func (c *Cluster) Drain(ctx context.Context, node string) (*Answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout+maxRounds*health.Timeout)
+	defer cancel()
+	values, err := live.Peek(ctx, c.env.Core.CoreV1().ConfigMaps(c.env.Namespace), settings.Table, settings.ConfigName, settings.StateName)
+	if err != nil {
+		return nil, err
+	}
+	c.env.Settings.Set(values)
+	if err := c.source.WaitForGuards(ctx); err != nil {
+		return nil, fmt.Errorf("read the guards' pods: %w", err)
+	}
+	s, plan, err := c.plan(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	pods, budgets, err := c.readEvictions(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	answer := judgePlan(s, plan, node)
+	answer.judgeBudgets(pods, budgets, plan)
+	answer.Allowed = len(answer.Obstacles) == 0
+	return answer, nil
+}
+
+// plan runs the checks that the planner asks for, until it asks for nothing new. Each round has
+// a new snapshot, so that an answer about members that have since changed does not count.
+func (c *Cluster) plan(ctx context.Context, node string) (*planner.Snapshot, *planner.Plan, error) {
+	now, evidence := time.Now(), map[string]*check.Evidence{}
+	for round := 0; ; round++ {
+		s, err := c.snapshot(node, evidence)
+		if err != nil {
+			return nil, nil, err
+		}
+		// The clock stands still, or one slow check would outdate all the others.
+		s.Now = now
+		plan := planner.Decide(s)
+		open := slices.DeleteFunc(slices.Clone(plan.Guards), isAnswered)
+		if len(open) == 0 || round == maxRounds {
+			return s, plan, nil
+		}
+		clientqueue.ParallelizeUntil(ctx, checksAtOnce, len(open), func(i int) { open[i].Guard.Evidence = c.checks.Run(ctx, open[i].Request) })
+		for _, out := range open {
+			evidence[out.Guard.Key()] = out.Guard.Evidence
+		}
+	}
+}
+
+// isAnswered is true also of a guard with no drain on its nodes, which has no say.
+func isAnswered(out *planner.Outcome) bool {
+	request, e := out.Request, out.Guard.Evidence
+	return request == nil || len(out.Record.Queue) == 0 ||
+		e != nil && e.Fingerprint == request.Fingerprint && reflect.DeepEqual(e.Candidates, request.Candidates)
+}
+
+// snapshot is the cluster as it would be if the node asked for a turn.
+func (c *Cluster) snapshot(node string, evidence map[string]*check.Evidence) (*planner.Snapshot, error) {
+	s := c.source.Snapshot()
+	if s.Nodes[node] == nil {
+		return nil, fmt.Errorf("%w: %s; `kubectl get nodes` lists them", ErrNoSuchNode, node)
+	}
+	asking := *s.Nodes[node]
+	asking.Requested = true
+	s.Nodes[node] = &asking
+	for _, g := range s.Guards {
+		if g.WatchError != nil { // the remedy that comes with it is for the controller
+			return nil, fmt.Errorf("guard %s: cannot %w", g.Key(), kube.WithoutRemedy(g.WatchError))
+		}
+		g.Evidence = evidence[g.Key()]
+	}
+	return s, nil
+}
