@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,9 @@ const maxStall = time.Minute
 
 // serveAll starts the servers that the flags ask for. They stop when ctx ends.
 func serveAll(ctx context.Context, opts *options, state *probes, registry *prometheus.Registry) error {
+	if isOff(opts.pprofAddress) {
+		runtime.MemProfileRate = 0 // the samples cost memory, and nobody could read them
+	}
 	page := http.NewServeMux()
 	page.Handle("GET /metrics", promhttp.InstrumentMetricHandler(registry, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
 	return cmp.Or(
@@ -32,9 +36,11 @@ func serveAll(ctx context.Context, opts *options, state *probes, registry *prome
 	)
 }
 
-// serve answers HTTP on a flag's address. "0" is off.
+func isOff(address string) bool { return address == "0" || address == "" }
+
+// serve answers HTTP on a flag's address.
 func serve(ctx context.Context, flagName, address string, handler http.Handler) error {
-	if address == "0" || address == "" {
+	if isOff(address) {
 		return nil
 	}
 	listener, err := net.Listen("tcp", address)

@@ -57,6 +57,7 @@ type cluster struct {
 }
 
 func newCluster(b *testing.B, hosts int) *cluster {
+	uncacheBinary(b)
 	c := &cluster{Lab: lab.Start(b, lab.Options{Audit: true}), hosts: hosts}
 	c.Install(b, "pod-proxy")
 	c.Kubectl(b, "create", "namespace", storage)

@@ -65,6 +65,7 @@ func BenchmarkGuards(b *testing.B) {
 }
 
 func newCrowd(b *testing.B, others int) *crowd {
+	uncacheBinary(b)
 	l := lab.Start(b, lab.Options{})
 	l.Install(b)
 	c := &crowd{Site: l.NewSite(b, "guards", "crowded"), others: others}

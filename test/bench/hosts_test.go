@@ -58,6 +58,9 @@ func BenchmarkHosts(b *testing.B) {
 
 // start runs a controller as the Deployment does, with no flag that the lab does not need.
 func (c *cluster) start(b *testing.B, args ...string) *lab.Metered {
+	if *profiles == "" {
+		args = append(args, "--pprof-bind-address=0")
+	}
 	controller := c.RunMetered(b, append([]string{"-v=0"}, args...)...)
 	controller.WaitReady(b)
 	await(b, "the first plan", poll, func() bool {

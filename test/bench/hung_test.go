@@ -3,8 +3,10 @@ package bench_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +38,11 @@ func BenchmarkHungChecks(b *testing.B) {
 			c.addWaitingGuard(b, namespace, name)
 			await(b, "the check of "+name, poll, func() bool { _, ok := asked.Load(name + "-0"); return ok })
 		}
+		// Their own admissions are no part of what is measured.
+		lab.Eventually(b, "the hung guards' turns", func() error {
+			return lab.None(slices.DeleteFunc(c.Guards(b, namespace), func(g api.DrainGuard) bool { return g.Status.Turn != nil }))
+		})
+		c.awaitCalm(b)
 		c.awaitCanaries(b, c.hosts)
 		series(b, fmt.Sprint(hung), func(b *testing.B) { c.drainSeries(b, drains) })
 	}

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,6 +43,13 @@ func spread[T any](b *testing.B, unit string, samples []T, figure func(T) float6
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
+
+// uncacheBinary has the next controller read its program from the disk, as on a node. How much of a file
+// the kernel maps depends on how it came into the page cache: after a build or a copy, by up to 8 MiB.
+func uncacheBinary(b *testing.B) {
+	must(b, exec.Command("sync", lab.Binary(b)).Run())
+	must(b, exec.Command("dd", "if="+lab.Binary(b), "iflag=nocache", "count=0").Run())
+}
 
 // reportMemory gives what the kernel counts: all resident pages, their peak,
 // and those that are the process's own rather than the program file's.
