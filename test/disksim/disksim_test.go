@@ -131,6 +131,9 @@ func (w *world) comeToRest() {
 }
 
 func TestOnlyTheReleasedDiskIsErasedAndNoneIsSharedOrHandedOnUnwiped(t *testing.T) {
+	if testing.Short() {
+		*histories /= 5
+	}
 	var bindings, wipes uint64
 	for seed := *firstSeed; seed < *firstSeed+*histories; seed++ {
 		w := runHistory(t, seed, nothing)
@@ -146,6 +149,9 @@ func TestOnlyTheReleasedDiskIsErasedAndNoneIsSharedOrHandedOnUnwiped(t *testing.
 }
 
 func TestEachJudgeCanFail(t *testing.T) {
+	if testing.Short() {
+		t.Skip("make test runs it")
+	}
 	for without, want := range map[safeguard]string{ledger: "handed on unwiped", slots: "wrong disk", names: "two tenants"} {
 		found := false
 		for seed := uint64(1); seed <= 500 && !found; seed++ {

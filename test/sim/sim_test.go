@@ -118,6 +118,9 @@ func TestPromises(t *testing.T) {
 }
 
 func TestEachRuleIsNeeded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("make test runs it")
+	}
 	t.Parallel()
 	for without, want := range map[rule]string{
 		resourceVersion: "not Safe", settling: "not Safe", uidLabel: "not Safe", fingerprint: "not Safe", acrossGuards: "not Live",

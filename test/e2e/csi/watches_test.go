@@ -4,6 +4,7 @@ package csi_test
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"testing"
 
@@ -27,8 +28,9 @@ func TestControllersShareTheirWatches(t *testing.T) {
 		for _, r := range l.Requests(t, lab.ControllerUser, 0) {
 			address, err := url.Parse(r.URI)
 			lab.Must(t, err)
-			// Where the server cannot stream a list, one informer asks once in each way.
-			if query := address.Query(); r.Verb == "watch" {
+			// Where the server cannot stream a list, one informer asks once in each way. While it
+			// fills its cache for a new CRD it answers 429, and the client asks again.
+			if query := address.Query(); r.Verb == "watch" && r.Code != http.StatusTooManyRequests {
 				watches[fmt.Sprint(r.Resource, "/", r.Namespace, "/", query.Get("labelSelector"), "/", query.Get("fieldSelector"), query["sendInitialEvents"])]++
 			}
 		}
