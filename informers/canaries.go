@@ -1,6 +1,7 @@
 package informers
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 
@@ -20,6 +21,8 @@ type Canary struct {
 	NodeUID types.UID
 	// Digest stands for the spec that we wrote; it is empty after an edit.
 	Digest string
+	// Refusal is what the API server answered, while it refuses to make the pod.
+	Refusal string
 }
 
 // TrimCanary reads a canary Deployment.
@@ -34,7 +37,17 @@ func TrimCanary(deployment *appsv1.Deployment) *Canary {
 	if generation == strconv.FormatInt(deployment.Generation, 10) && deployment.Labels[api.NameLabel] == api.CanaryName {
 		c.Digest = digest
 	}
+	for _, condition := range deployment.Status.Conditions {
+		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {
+			c.Refusal = condition.Message
+		}
+	}
 	return c
+}
+
+// CanaryRefusalChanged passes the beginning and the end of a refusal.
+func CanaryRefusalChanged(before, after *Canary) bool {
+	return cmp.Or(before, &Canary{}).Refusal != cmp.Or(after, &Canary{}).Refusal
 }
 
 // CanaryChanged passes an edit or a deletion; not status, nor a write of ours.

@@ -161,8 +161,11 @@ func TestBudgetFilter(t *testing.T) {
 		return &unstructured.Unstructured{Object: content}
 	}
 	testEdits(t, fresh, trimBudget, BudgetChanged, edits[unstructured.Unstructured]{
-		"spec":     func(b *unstructured.Unstructured) { b.SetGeneration(2) },
-		"record":   func(b *unstructured.Unstructured) { b.SetAnnotations(nil) },
+		"spec":   func(b *unstructured.Unstructured) { b.SetGeneration(2) },
+		"record": func(b *unstructured.Unstructured) { b.SetAnnotations(nil) },
+		"allowed": func(b *unstructured.Unstructured) {
+			b.Object["status"] = map[string]any{"disruptionsAllowed": int64(1)}
+		},
 		"orphaned": func(b *unstructured.Unstructured) { b.SetOwnerReferences(nil) },
 		"eviction": func(b *unstructured.Unstructured) {
 			b.Object["status"] = map[string]any{"disruptedPods": map[string]any{"pod": "2030-01-01T00:00:00Z"}}
@@ -174,4 +177,24 @@ func TestBudgetFilter(t *testing.T) {
 	if BudgetChanged(nil, trimBudget(fresh())) || !BudgetChanged(nil, trimBudget(foreign)) {
 		t.Error("of new budgets, only other people's should pass")
 	}
+}
+
+func TestNodePodFilter(t *testing.T) {
+	testEdits(t, func() *corev1.Pod {
+		return &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": "web"}},
+			Status:     corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+		}
+	}, trimNodePod, NodePodChanged, edits[corev1.Pod]{
+		"label":       func(p *corev1.Pod) { p.Labels["app"] = "other" },
+		"readiness":   func(p *corev1.Pod) { p.Status.Conditions = nil },
+		"pending":     func(p *corev1.Pod) { p.Status.Phase = corev1.PodPending },
+		"terminating": func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{} },
+		"a mirror":    func(p *corev1.Pod) { p.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: ""} },
+		"a DaemonSet's": func(p *corev1.Pod) {
+			p.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Controller: new(true)}}
+		},
+	}, edits[corev1.Pod]{
+		"address": func(p *corev1.Pod) { p.Status.PodIP = "192.0.2.1" },
+	})
 }

@@ -5,6 +5,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/metadata/metadatainformer"
@@ -45,6 +46,11 @@ func (w *Watches) Guards() *Cache[Guard] { return openForeign(w, api.DrainGuards
 
 // Members watches the pods that a guard selects.
 func (w *Watches) Members(scope Scope) *Cache[Member] { return openPods(w, scope, TrimMember) }
+
+// NodePods watches the pods on one node, in every namespace.
+func (w *Watches) NodePods(node string) *Cache[NodePod] {
+	return openPods(w, Scope{Fields: fields.OneTermEqualSelector("spec.nodeName", node).String()}, trimNodePod)
+}
 
 // ReplicaSets watches those that a guard selects.
 func (w *Watches) ReplicaSets(scope Scope) *Cache[Owner] {

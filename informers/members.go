@@ -2,9 +2,12 @@ package informers
 
 import (
 	"maps"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 
 	"bulkhead.dev/bulkhead/internal/members"
 )
@@ -20,7 +23,8 @@ type Member struct {
 func TrimMember(pod *corev1.Pod) *Member {
 	m := &Member{ObjectMeta: identity(pod), Tolerations: pod.Spec.Tolerations, State: members.Pod{
 		Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion, Labels: pod.Labels, Node: pod.Spec.NodeName, IP: pod.Status.PodIP,
-		Terminating: pod.DeletionTimestamp != nil, Finished: podFinished(pod),
+		Terminating: pod.DeletionTimestamp != nil, Pending: pod.Status.Phase == corev1.PodPending, Finished: podFinished(pod),
+		PartOfNode: partOfNode(pod), ToleratesKarpenter: slices.ContainsFunc(pod.Spec.Tolerations, toleratesKarpenter),
 	}}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		m.State.OwnerName = owner.Name
@@ -47,6 +51,17 @@ func podFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
+// partOfNode is true of a DaemonSet's pod and of a static one.
+func partOfNode(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror || owner != nil && owner.Kind == "DaemonSet" && strings.HasPrefix(owner.APIVersion, "apps/")
+}
+
+func toleratesKarpenter(t corev1.Toleration) bool {
+	return t.ToleratesTaint(klog.Background(), &corev1.Taint{Key: "karpenter.sh/disrupted", Effect: corev1.TaintEffectNoSchedule}, false)
+}
+
 // MemberChanged passes a pod that is bound, turns ready or unready, restarts,
 // starts to leave, or changes its labels, owner or address.
 func MemberChanged(before, after *Member) bool {
@@ -57,6 +72,7 @@ func MemberChanged(before, after *Member) bool {
 	return was.UID != is.UID || was.Node != is.Node || was.IP != is.IP ||
 		was.Ready != is.Ready || was.ReadySince != is.ReadySince || was.Restarts != is.Restarts ||
 		was.Terminating != is.Terminating || was.Disrupted != is.Disrupted || was.Finished != is.Finished ||
+		was.ToleratesKarpenter != is.ToleratesKarpenter ||
 		was.OwnerKind != is.OwnerKind || was.OwnerName != is.OwnerName || !maps.Equal(was.Labels, is.Labels)
 }
 

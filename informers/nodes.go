@@ -24,7 +24,7 @@ func trimNode(node *corev1.Node) *Node {
 		Name: node.Name, UID: node.UID, Labels: node.Labels,
 		Cordoned: node.Spec.Unschedulable, Requested: api.IsTrue(node.Annotations[api.DrainAnnotation]),
 	}}
-	n.Karpenter = node.Labels["karpenter.sh/nodepool"] != "" || node.Labels["karpenter.sh/provisioner-name"] != ""
+	n.Karpenter = n.State.IsKarpenters()
 	for _, taint := range node.Spec.Taints {
 		n.State.TaintKeys = append(n.State.TaintKeys, taint.Key)
 	}

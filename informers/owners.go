@@ -20,6 +20,7 @@ type Owner struct {
 func trimStatefulSet(set *appsv1.StatefulSet) *Owner {
 	o := &Owner{ObjectMeta: identity(set), State: members.Owner{
 		Kind: members.StatefulSet, Name: set.Name, Template: set.Spec.Template.Labels, Replicas: int(ptr.Deref(set.Spec.Replicas, 1)),
+		Ordered: set.Spec.PodManagementPolicy == appsv1.OrderedReadyPodManagement,
 	}}
 	if set.Spec.Ordinals != nil {
 		o.State.FirstOrdinal = int(set.Spec.Ordinals.Start)
@@ -51,5 +52,5 @@ func OwnerChanged(before, after *Owner) bool {
 	}
 	was, is := &before.State, &after.State
 	return was.Replicas != is.Replicas || was.FirstOrdinal != is.FirstOrdinal || was.Deployment != is.Deployment ||
-		was.Revision != is.Revision || !maps.Equal(was.Template, is.Template)
+		was.Revision != is.Revision || was.Ordered != is.Ordered || !maps.Equal(was.Template, is.Template)
 }

@@ -3,6 +3,7 @@
 package canary
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -43,6 +44,8 @@ func New(env *kube.Env, watches *informers.Watches, source *snapshot.Source) *Co
 	c.queue = workqueue.New("canary", time.Minute, c.sync)
 	source.NodeChanged = c.queue.Add
 	c.canaries.Handle("canary", informers.CanaryChanged, func(canary *informers.Canary) { c.queue.Add(canary.Node) })
+	source.CanaryRefusal = c.refusalOn
+	c.canaries.Handle("canary-refusal", informers.CanaryRefusalChanged, func(*informers.Canary) { source.Replan() })
 	env.Settings.Subscribe(func() {
 		for _, node := range c.nodes.List() {
 			c.queue.Add(node.Name)
@@ -86,6 +89,10 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		return c.remove(ctx, cached)
 	}
 	return nil
+}
+
+func (c *Controller) refusalOn(node string) string {
+	return cmp.Or(c.canaries.Get(c.env.Namespace, nameFor(node)), &informers.Canary{}).Refusal
 }
 
 func current(canary *informers.Canary, node *informers.Node, spec *appsv1.DeploymentSpec) bool {

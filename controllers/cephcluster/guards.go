@@ -20,6 +20,8 @@ type blueprint struct {
 	// layout is the zero value until Ceph has answered.
 	layout ceph.Layout
 	adopt  bool
+	// mgrBudget says that Rook keeps a budget for its mgrs.
+	mgrBudget bool
 
 	warnings []warning
 }
@@ -63,7 +65,12 @@ func (b *blueprint) mons(spec *api.Spec) {
 		MatchExpressions: []metav1.LabelSelectorRequirement{{Key: ceph.MonCanaryLabel, Operator: metav1.LabelSelectorOpDoesNotExist}},
 	}
 	spec.MemberLabel, spec.FailureDomain, spec.LeaveLast = "mon", nil, false
-	spec.Idle = b.posture(api.MonIdleAnnotation, b.cluster.MonIdle, spec.Idle, api.Open)
+	// Beside that budget, one drain could take a mon unasked while another takes a mgr, and each wait for the other.
+	usual := api.Open
+	if b.mgrBudget {
+		usual = api.Closed
+	}
+	spec.Idle = b.posture(api.MonIdleAnnotation, b.cluster.MonIdle, spec.Idle, usual)
 	spec.Health = &api.Health{Ceph: &api.Ceph{Daemon: api.CephMon}}
 
 	// With no size the check counts the monmap. A size of 1 or 2 takes the budget

@@ -107,14 +107,14 @@ func (v *view) ourGuards() (guards []*api.DrainGuard) {
 }
 
 func (p *plan) keepGuards(v *view) {
-	b := &blueprint{cluster: v.clusters[0], layout: v.layout, adopt: p.mode == takeOver}
+	b := &blueprint{cluster: v.clusters[0], layout: v.layout, adopt: p.mode == takeOver, mgrBudget: v.budgets[mgrBudget] != nil}
 	for _, name := range guardNames {
 		now := v.guards[name]
 		if now != nil && now.DeletionTimestamp != nil {
 			continue
 		}
 		// With a standby, Rook's own budget keeps one mgr.
-		if name == mgrGuard && (b.cluster.StandbyMgr || v.budgets[mgrBudget] != nil) {
+		if name == mgrGuard && (b.cluster.StandbyMgr || b.mgrBudget) {
 			if now != nil && ownedBy(now, clusterKind) {
 				p.add(remove, now)
 			}

@@ -235,9 +235,12 @@ func TestOnlyASingleMgrGetsAGuard(t *testing.T) {
 	v.expect(t, "delete guard "+mgrGuard)
 	v.addBudget(mgrBudget, nil)
 	v.clusters[0].StandbyMgr = false
-	v.expect(t)
+	v.expect(t, "write guard "+monGuard)
+	if idle := v.guards[monGuard].Spec.Idle; idle != api.Closed {
+		t.Errorf("beside the mgrs' budget, the mons' guard is %s", idle)
+	}
 	delete(v.budgets, mgrBudget)
-	v.expect(t, "write guard "+mgrGuard)
+	v.expect(t, "write guard "+monGuard, "write guard "+mgrGuard)
 }
 
 func TestPortableOSDsLeaveByNodeOnlyWhereTheLevelIsHost(t *testing.T) {

@@ -110,6 +110,7 @@ func (c *Controller) sync(ctx context.Context, _ string) error {
 	for _, task := range tasks {
 		c.lanes[task.Lane].Add(task)
 	}
+	c.source.WatchNodes(plan.Watch)
 	var requests []*check.Request
 	for _, out := range plan.Guards {
 		if out.Request != nil {

@@ -78,7 +78,10 @@ func compare(t *testing.T, path string, goType reflect.Type, p property) {
 		compare(t, path+"[]", goType.Elem(), *p.Items)
 	case got == "object" && goType.Kind() == reflect.Struct:
 		unmatched := maps.Clone(p.Properties)
-		for field := range goType.Fields() {
+		for _, field := range reflect.VisibleFields(goType) {
+			if field.Anonymous {
+				continue
+			}
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 			compare(t, path+"."+name, field.Type, p.Properties[name])
 			delete(unmatched, name)

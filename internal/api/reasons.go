@@ -7,12 +7,15 @@ type Reason string
 type Cause struct {
 	Reason  Reason
 	Message string
+	// Remedy, unless empty, is a command that mends it.
+	Remedy string
 }
 
 // The reasons of the condition Ready. All but the first two block the guard.
 const (
 	ReasonGuarding      Reason = "Guarding"
 	ReasonNoBudget      Reason = "NoBudget"
+	ReasonNoMembers     Reason = "NoMembers"
 	ReasonInvalid       Reason = "Invalid"
 	ReasonForeignBudget Reason = "ForeignBudget"
 	ReasonOtherGuard    Reason = "OtherGuard"
@@ -23,7 +26,7 @@ const (
 	ReasonWriteFailed   Reason = "WriteFailed"
 )
 
-// The reasons of the condition Healthy.
+// The reasons of the condition Healthy, beside ReasonNoMembers.
 const (
 	ReasonMembersUp    Reason = "MembersUp"
 	ReasonUnknown      Reason = "Unknown"
@@ -40,6 +43,16 @@ const (
 	ReasonExcuseLapsed  Reason = "ExcuseLapsed"
 	ReasonCannotSeal    Reason = "CannotSeal"
 	ReasonCannotOpen    Reason = "CannotOpen"
+	ReasonNotEvicted    Reason = "NotEvicted"
+	ReasonNoCanary      Reason = "NoCanary"
+	ReasonPiledUp       Reason = "PiledUp"
+)
+
+// The reasons of the condition Breached, beside ReasonUnknown. The last is an Event too.
+const (
+	ReasonWithinLimits Reason = "WithinLimits"
+	ReasonStarting     Reason = "Starting"
+	ReasonBreached     Reason = "Breached"
 )
 
 // The reasons of a guard's other Events, beside the phases Held and Blocked.

@@ -1,6 +1,11 @@
 package api
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Status holds nothing that changes with the time alone, so that a steady
 // guard is never written. Its lists are cut to MaxListed entries.
@@ -10,16 +15,23 @@ type Status struct {
 	Message            string `json:"message,omitempty"`
 	Members            int32  `json:"members"`
 	// Down counts the members that are down and not excused.
-	Down        int32              `json:"down"`
-	DownMembers []DownMember       `json:"downMembers,omitempty"`
-	Turn        *Turn              `json:"turn,omitempty"`
-	Queued      int32              `json:"queued"`
-	Waiting     []Waiter           `json:"waiting,omitempty"`
-	Conditions  []metav1.Condition `json:"conditions,omitempty"`
+	Down        int32        `json:"down"`
+	DownMembers []DownMember `json:"downMembers,omitempty"`
+	Turn        *Turn        `json:"turn,omitempty"`
+	Queued      int32        `json:"queued"`
+	Waiting     []Waiter     `json:"waiting,omitempty"`
+	// WaitingGroups covers every waiting node, unless there are more than MaxGroups.
+	WaitingGroups []WaitingGroup     `json:"waitingGroups,omitempty"`
+	Conditions    []metav1.Condition `json:"conditions,omitempty"`
 }
 
-// MaxListed bounds the lists in a status.
-const MaxListed = 50
+// The bounds of the lists in a status.
+const (
+	MaxListed = 50
+	MaxGroups = 12
+	// MaxNamed is that of the nodes in one group.
+	MaxNamed = 5
+)
 
 // Phase sums a guard up.
 type Phase string
@@ -39,6 +51,8 @@ type DownMember struct {
 	Node    string `json:"node,omitempty"`
 	Domain  string `json:"domain,omitempty"`
 	Excused bool   `json:"excused,omitempty"`
+	// Overdue says that it was lost to maintenance, and that finishing there will not bring it back.
+	Overdue bool `json:"overdue,omitempty"`
 }
 
 // Turn is the time from an admission until its members are back and healthy.
@@ -59,6 +73,15 @@ type Waiter struct {
 	Detail  string `json:"detail,omitempty"`
 }
 
+// WaitingGroup is the nodes that wait for the same thing. Its Waiter is the first of them.
+type WaitingGroup struct {
+	Waiter `json:",inline"`
+	Count  int32    `json:"count"`
+	Nodes  []string `json:"nodes"`
+	// Remedy, unless empty, is a shell command that ends the wait. A comment in it says when to run it.
+	Remedy string `json:"remedy,omitempty"`
+}
+
 // WaitReason is the kind of thing that a node waits for.
 type WaitReason string
 
@@ -69,11 +92,22 @@ const (
 	WaitCheck    WaitReason = "Check"    // the health check has not answered yet
 	WaitHealth   WaitReason = "Health"   // the health check fails
 	WaitRepair   WaitReason = "Repair"   // members are down that no drain of ours took
+	WaitBudget   WaitReason = "Budget"   // someone else's budget keeps a pod on the node
 	WaitHold     WaitReason = "Hold"
 	WaitBlocked  WaitReason = "Blocked"
 	WaitBackoff  WaitReason = "Backoff"  // its last turn went unused
 	WaitDeadlock WaitReason = "Deadlock" // it and another node each hold what the other needs
 )
+
+// Condition returns the zero value for a type that the status lacks.
+func (s *Status) Condition(conditionType string) metav1.Condition {
+	return *cmp.Or(meta.FindStatusCondition(s.Conditions, conditionType), &metav1.Condition{})
+}
+
+// Shows tells whether a condition has a reason.
+func (s *Status) Shows(conditionType string, reason Reason) bool {
+	return s.Condition(conditionType).Reason == string(reason)
+}
 
 // The condition types.
 const (
@@ -83,4 +117,6 @@ const (
 	ConditionHealthy = "Healthy"
 	// ConditionAtRisk is true when the guard works, but something in its set-up deserves a look.
 	ConditionAtRisk = "AtRisk"
+	// ConditionBreached is true while more is down than a limit allows, whoever took it down.
+	ConditionBreached = "Breached"
 )

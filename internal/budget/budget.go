@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -52,6 +53,30 @@ func Read(pdb *policyv1.PodDisruptionBudget) *Budget {
 	return b
 }
 
+// Spans tells whether the budget selects a pod with these labels, or would if its record did not leave the pod out.
+func (b *Budget) Spans(podLabels map[string]string) bool {
+	return b.Selector.Matches(withoutUID{podLabels})
+}
+
+type withoutUID struct{ labels.Set }
+
+func (l withoutUID) Lookup(key string) (string, bool) {
+	value, found := l.Set.Lookup(key)
+	return value, found && key != api.PodLabel
+}
+
+// Counted tells whether the status is about the present spec.
+func (b *Budget) Counted() bool { return b.Status.ObservedGeneration >= b.Generation }
+
+// CountError is why Kubernetes cannot count the pods, or "". Servers before 1.21 do not say.
+func (b *Budget) CountError() string {
+	c := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition)
+	if c == nil || c.Reason != policyv1.SyncFailedReason {
+		return ""
+	}
+	return c.Message
+}
+
 // Version is the resourceVersion, and empty for nil.
 func (b *Budget) Version() string {
 	if b == nil {
@@ -62,7 +87,7 @@ func (b *Budget) Version() string {
 
 // Options are what a guard's rules mean for its budget.
 type Options struct {
-	// KeepSelector is for a guard that is not valid: it keeps the pods that it had.
+	// KeepSelector is for a guard whose new spec cannot be put in force: it keeps the pods that it had.
 	KeepSelector bool
 	// NeedsMaxUnavailable makes a sealed budget a closed one.
 	NeedsMaxUnavailable bool

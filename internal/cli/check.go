@@ -129,6 +129,9 @@ func (r *checkReport) render(p *page) {
 	}
 	for _, o := range r.Obstacles {
 		p.item(alarm, string(o.Reason), "%s", o)
+		if o.Remedy != "" {
+			p.item(strong, "try", "%s", o.Remedy)
+		}
 	}
 	if len(r.Guards) == 0 {
 		p.item(neutral, "guards", "none has a member on it")

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/remedy"
 )
 
 // slowDrain is the age of a turn at which something other than its guard may be holding its drain.
@@ -74,23 +74,46 @@ func (g *guardReport) render(p *page) {
 		p.item(caution, "turn", "%s, for %s", holder, p.age(g.Turn.Began.Time))
 	}
 	g.renderDown(p)
-	for _, w := range g.Waiting {
-		t, waited := alarm, " for "+p.age(w.Since.Time)
+	g.renderWaiting(p)
+	if len(g.NotDraining) > 0 {
+		p.item(caution, "cordoned", "%s, but no drain is seen there", p.few(g.NotDraining))
+	}
+	g.renderRemedies(p)
+}
+
+// groups also takes the status of a controller that does not group.
+func (g *guardReport) groups() []api.WaitingGroup {
+	groups := g.WaitingGroups
+	if len(groups) == 0 {
+		for _, w := range g.Waiting {
+			groups = append(groups, api.WaitingGroup{Waiter: w, Count: 1, Nodes: []string{w.Node}})
+		}
+	}
+	return groups
+}
+
+func (g *guardReport) renderWaiting(p *page) {
+	unlisted := g.Queued
+	for _, w := range g.groups() {
+		t, nodes, waited := alarm, strings.Join(w.Nodes, ", "), " for "+p.age(w.Since.Time)
+		if more := int(w.Count) - len(w.Nodes); more > 0 {
+			nodes += fmt.Sprintf(" and %d more", more)
+		}
+		if w.Count > 1 {
+			waited = ", the first" + waited
+		}
 		switch w.Reason {
 		case api.WaitTurn, api.WaitCheck, api.WaitSettling:
 			t = caution
 		case api.WaitBackoff:
 			waited = "" // its Since is that of the next offer
 		}
-		p.item(t, "waiting", "%s%s (%s): %s", w.Node, waited, w.Reason, cmp.Or(w.Detail, w.Message))
+		p.item(t, "waiting", "%s%s (%s): %s", nodes, waited, w.Reason, cmp.Or(w.Detail, w.Message))
+		unlisted -= w.Count
 	}
-	if more := int(g.Queued) - len(g.Waiting); more > 0 {
-		p.item(caution, "waiting", "%d more", more)
+	if unlisted > 0 {
+		p.item(caution, "waiting", "%d more", unlisted)
 	}
-	if len(g.NotDraining) > 0 {
-		p.item(caution, "cordoned", "%s, but no drain is seen there", p.few(g.NotDraining))
-	}
-	g.renderRemedies(p)
 }
 
 func (g *guardReport) renderDomains(p *page) {
@@ -116,17 +139,19 @@ func (g *guardReport) renderDomains(p *page) {
 func (g *guardReport) renderConditions(p *page) {
 	if g.Phase == api.Held {
 		p.item(caution, "held", "%s", g.Message)
-	} else if g.Members == 0 && g.Phase == api.Idle {
+	} else if g.Members == 0 && (g.Phase == api.Idle || g.Shows(api.ConditionReady, api.ReasonNoMembers)) {
 		p.item(caution, "empty", "no pod matches %s", g.Selector)
 	}
 	for _, c := range g.Conditions {
 		switch {
 		case c.Type == api.ConditionReady && c.Status == metav1.ConditionFalse:
 			p.item(alarm, "fault", "%s", c.Message)
-		case c.Type == api.ConditionHealthy && c.Status == metav1.ConditionFalse && g.Down == 0:
+		case c.Type == api.ConditionHealthy && c.Status == metav1.ConditionFalse && g.Down == 0 && g.Members > 0:
 			p.item(caution, "health", "%s", c.Message)
 		case c.Type == api.ConditionAtRisk && c.Status == metav1.ConditionTrue:
 			p.item(caution, "at risk", "%s", c.Message)
+		case c.Type == api.ConditionBreached && c.Status == metav1.ConditionTrue:
+			p.item(alarm, "breached", "%s", c.Message)
 		}
 	}
 }
@@ -154,25 +179,42 @@ func (g *guardReport) renderDown(p *page) {
 	}
 }
 
-// renderRemedies gives the commands that the messages above call for.
+// renderRemedies gives the commands that the messages above call for: the planner's, and then those that need no waiting node.
 func (g *guardReport) renderRemedies(p *page) {
-	if g.Hold != "" {
-		p.item(strong, "try", "%s release -n %s %s", p.program, g.Namespace, g.Name)
+	var commands []string
+	for _, w := range g.WaitingGroups {
+		if w.Remedy != "" && (w.Reason != api.WaitHold || w.Detail == "") { // its own hold has a command below
+			commands = append(commands, w.Remedy)
+		}
 	}
-	ready := meta.FindStatusCondition(g.Conditions, api.ConditionReady)
-	if ready != nil && api.Reason(ready.Reason) == api.ReasonForeignBudget {
-		p.item(strong, "try", "kubectl -n %s get poddisruptionbudgets", g.Namespace)
+	if g.Hold != "" {
+		commands = append(commands, fmt.Sprintf("%s release -n %s %s", p.program, g.Namespace, g.Name))
+	}
+	if g.Shows(api.ConditionReady, api.ReasonForeignBudget) {
+		commands = append(commands, fmt.Sprintf("kubectl -n %s get poddisruptionbudgets", g.Namespace))
 	}
 	if g.Turn != nil && len(g.Turn.Nodes) > 0 && slices.Contains(g.Cordoned, g.Turn.Nodes[0]) && p.now.Sub(g.Turn.Began.Time) > slowDrain {
-		p.item(strong, "try", "%s check %s  # it is admitted; if its drain still waits, this names the budget in the way",
-			p.program, g.Turn.Nodes[0])
+		commands = append(commands, fmt.Sprintf("%s check %s  # it is admitted; if its drain still waits, this names the budget in the way",
+			p.program, g.Turn.Nodes[0]))
 	}
+	commands = append(commands, g.remediesForDown()...)
+	if len(g.NotDraining) > 0 {
+		commands = append(commands, remedy.Ask(g.NotDraining[0]))
+	}
+	for i, command := range commands {
+		if !slices.Contains(commands[:i], command) {
+			p.item(strong, "try", "%s", command)
+		}
+	}
+}
+
+func (g *guardReport) remediesForDown() (commands []string) {
 	var drained []string
 	broken := false
 	for _, m := range g.DownMembers {
 		switch {
 		case m.Excused:
-		case slices.Contains(g.Cordoned, m.Node):
+		case slices.Contains(g.Cordoned, m.Node) && !m.Overdue:
 			drained = append(drained, m.Node)
 		default:
 			broken = true
@@ -180,13 +222,10 @@ func (g *guardReport) renderRemedies(p *page) {
 	}
 	slices.Sort(drained)
 	if len(drained) > 0 {
-		p.item(strong, "try", "kubectl uncordon %s  # once the work there is done", strings.Join(slices.Compact(drained), " "))
+		commands = append(commands, remedy.Uncordon(slices.Compact(drained)))
 	}
 	if broken {
-		p.item(strong, "try", "kubectl -n %s get pods -o wide -l '%s'", g.Namespace, g.Selector)
+		commands = append(commands, fmt.Sprintf("kubectl -n %s get pods -o wide -l '%s'", g.Namespace, g.Selector))
 	}
-	if len(g.NotDraining) > 0 {
-		p.item(strong, "try", "kubectl annotate node %s %s=true  # if a drain waits there; remove it afterwards",
-			g.NotDraining[0], api.DrainAnnotation)
-	}
+	return commands
 }

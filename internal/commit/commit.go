@@ -6,7 +6,6 @@
 package commit
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"sync"
@@ -69,9 +68,9 @@ type Committer struct {
 	cluster Cluster
 	now     func() time.Time
 
-	mu     sync.Mutex
-	guards map[types.UID]*state
-	nodes  map[types.UID]planner.NodeMemory
+	mu      sync.Mutex
+	guards  map[types.UID]*state
+	carried planner.Carried
 }
 
 // New returns a committer that remembers nothing yet.
@@ -84,10 +83,10 @@ func New(cluster Cluster, now func() time.Time) *Committer {
 func (c *Committer) Plan(s *planner.Snapshot) (*planner.Plan, []Task) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s.Now, s.NodeMemory = c.now(), c.nodes
+	s.Now, s.Carried = c.now(), c.carried
 	c.recall(s)
 	plan := planner.Decide(s)
-	c.nodes = plan.NodeMemory
+	c.carried = plan.Carried
 
 	var tasks []Task
 	unread, failed := c.awaitedNodes(plan, s.Now)
@@ -132,7 +131,10 @@ func (c *Committer) recall(s *planner.Snapshot) {
 	absent := sets.KeySet(known)
 	for _, g := range s.Guards {
 		absent.Delete(g.UID)
-		c.guards[g.UID] = cmp.Or(known[g.UID], &state{})
+		c.guards[g.UID] = known[g.UID]
+		if known[g.UID] == nil {
+			c.guards[g.UID] = newState(g)
+		}
 		c.guards[g.UID].recall(g, s.Now)
 	}
 	for uid, g := range known {

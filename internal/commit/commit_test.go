@@ -64,6 +64,10 @@ func newCluster(guards ...string) *cluster {
 
 func (c *cluster) plan() (*planner.Plan, []commit.Task) {
 	s := &planner.Snapshot{Settings: settings.Defaults(), Incomplete: c.incomplete, Nodes: c.nodes, HasCanary: func(string) bool { return true }}
+	s.Evictions = map[string]*budget.Evictions{}
+	for node := range c.nodes {
+		s.Evictions[node] = &budget.Evictions{}
+	}
 	for _, g := range c.guards {
 		s.Guards = append(s.Guards, new(*g))
 	}
@@ -272,4 +276,28 @@ func TestAWriteIsCalledOffWhenItsGuardLeavesTheSnapshot(t *testing.T) {
 	if c.work(); !calledOff {
 		t.Error("it goes on")
 	}
+}
+
+func TestARefusalIsReportedUntilATrialWorks(t *testing.T) {
+	c := newCluster("one")
+	c.during = func(context.Context, string) error {
+		return apierrors.NewForbidden(api.DrainGuards.GroupResource(), "one", errors.New("a policy"))
+	}
+	c.nodes["a"].Requested = true
+	c.work()
+	c.nodes["a"].Requested = false
+	phase := func() api.Phase {
+		c.now = c.now.Add(time.Minute)
+		c.work()
+		plan, _ := c.plan()
+		return plan.Guards[0].Status.Phase
+	}
+	if got := phase(); got != api.Blocked {
+		t.Errorf("after the drain has gone, it is %s", got)
+	}
+	c.calls, c.during = nil, nil
+	if got := phase(); got != api.Idle {
+		t.Errorf("after the policy has gone, it is %s", got)
+	}
+	c.expect(t, "read one, write one 0")
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
+	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/budget"
 	"bulkhead.dev/bulkhead/internal/members"
 	"bulkhead.dev/bulkhead/internal/planner"
@@ -46,6 +47,23 @@ type state struct {
 	retryLane Lane
 	// failedAt is when a step last failed for another cause; zero once a write has worked.
 	failedAt time.Time
+	// trials counts down those that must work before a refusal is taken to be over. A
+	// policy or a missing right outlasts the drain that met it, and so must the report of it.
+	trials int
+}
+
+// The trials: the label of one pod, and then a write of the budget as it is. Neither grants anything.
+const (
+	writeTrial = 1
+	labelTrial = 2
+)
+
+// newState takes over a refusal from an earlier process.
+func newState(g *planner.Guard) *state {
+	if !g.Status.Shows(api.ConditionReady, api.ReasonWriteFailed) {
+		return &state{}
+	}
+	return &state{Memory: planner.Memory{WriteError: g.ReportedFault()}, trials: labelTrial}
 }
 
 // Newer compares two resourceVersions of one kind. It is false of an empty one, as a dry run's.
@@ -71,7 +89,7 @@ func (s *state) recall(g *planner.Guard, now time.Time) {
 	} else {
 		s.live.Pods, s.live.PodsVersion = nil, ""
 	}
-	if now.Sub(s.failedAt) >= failurePause {
+	if now.Sub(s.failedAt) >= failurePause && s.trials == 0 {
 		s.WriteError = ""
 	}
 	s.observe(g.Budget, now)
@@ -115,7 +133,9 @@ func toLabel(out *planner.Outcome) []*members.Pod {
 func (s *state) nextStep(out *planner.Outcome, now time.Time) *step {
 	switch {
 	case out.Shut != nil:
-		return &step{guard: out.Guard, lane: laneFor(out), change: out.Shut}
+		return &step{guard: out.Guard, lane: laneFor(out), change: out.Shut, shuts: true}
+	case !out.Changed && s.trials > 0:
+		return s.nextTrial(out, now)
 	case !out.Changed && len(out.Unlabelled) == 0:
 	case !s.isRead(out, now):
 		return &step{guard: out.Guard, lane: laneFor(out), label: toLabel(out)}
@@ -124,6 +144,21 @@ func (s *state) nextStep(out *planner.Outcome, now time.Time) *step {
 		return &step{guard: out.Guard, lane: laneFor(out), change: &out.Change}
 	}
 	return nil
+}
+
+func (s *state) nextTrial(out *planner.Outcome, now time.Time) *step {
+	trial := &step{guard: out.Guard, trial: true}
+	unlabelled := slices.IndexFunc(out.Guard.Pods, func(pod *members.Pod) bool { return pod.OnNode() && pod.Labels[api.PodLabel] == "" })
+	switch {
+	case now.Sub(s.failedAt) < failurePause:
+		return nil
+	case out.Record == nil: // with no budget, a reading is all that is asked for
+	case s.trials == writeTrial:
+		trial.change = &planner.Change{Record: out.Record}
+	case unlabelled >= 0:
+		trial.label = out.Guard.Pods[unlabelled : unlabelled+1]
+	}
+	return trial
 }
 
 func laneFor(out *planner.Outcome) Lane {

@@ -24,6 +24,8 @@ type step struct {
 	lane   Lane
 	change *planner.Change
 	label  []*members.Pod
+	// shuts says that it only takes permissions away, and trial that it only finds out whether a refusal still stands.
+	shuts, trial bool
 
 	began  time.Time
 	cancel context.CancelCauseFunc
@@ -33,7 +35,7 @@ type step struct {
 // The server may still take the write. Its watch event then brings a plan that shuts it again.
 func (s *step) cancelIfOvertaken(out *planner.Outcome) {
 	opensMore := s.change != nil && out.Record != nil && (s.change.Record == nil || s.change.Record.Loosens(out.Record))
-	if out.Shut != nil && laneFor(out) > s.lane || s.lane == Ordinary && opensMore {
+	if out.Shut != nil && laneFor(out) > s.lane || !s.shuts && opensMore {
 		s.cancel(errOvertaken)
 	}
 }
@@ -111,6 +113,9 @@ func (c *Committer) end(g *state, live Reading, err, cancelled error) error {
 	default:
 		g.wrote(s, live, now)
 	}
+	if s.trial && err == nil {
+		g.trials--
+	}
 	return nil
 }
 
@@ -120,6 +125,9 @@ func (s *state) fail(failed *step, live Reading, err error, now time.Time) {
 	}
 	s.retryAt, s.retryLane = now.Add(min(firstRetry<<min(s.failures, urgentTries), lastRetry)), failed.lane
 	s.failures++
+	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+		s.trials = labelTrial
+	}
 	if !apierrors.IsConflict(err) {
 		s.failedAt, s.WriteError = now, "Bulkhead cannot "+err.Error()
 	} else if failed.change != nil && live.Budget != nil {

@@ -29,6 +29,14 @@ type Key[S any] struct {
 	Help    string
 	expect  string
 	parse   func(into *S, text string) error
+	// clip, unless nil, makes any text short and valid.
+	clip func(text string) string
+}
+
+// ClippedBy returns a key whose text is never refused for its size or its encoding.
+func (k Key[S]) ClippedBy(clip func(text string) string) Key[S] {
+	k.clip = clip
+	return k
 }
 
 // New declares the key that sets field.

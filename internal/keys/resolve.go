@@ -79,6 +79,9 @@ func (t Table[S]) sift(layer, lastGood map[string]string, where string, refused 
 		if !present {
 			continue
 		}
+		if k.clip != nil {
+			text = k.clip(text)
+		}
 		err := k.set(&scratch, text)
 		if err == nil {
 			good[k.Name] = text

@@ -10,6 +10,8 @@ import (
 type Count struct {
 	// Members is the number of those that are not exempt. It has those that an owner asks for and lacks, which are down.
 	Members int
+	// Exempt is the number of the others.
+	Exempt int
 	// Lost has the members that are down, and then those that the plan lets go. LostDomains are theirs.
 	Lost        members.List
 	LostDomains sets.Set[string]
@@ -19,7 +21,9 @@ type Count struct {
 func NewCount(all members.List) *Count {
 	c := &Count{LostDomains: sets.New[string]()}
 	for _, m := range all {
-		if !m.Exempt {
+		if m.Exempt {
+			c.Exempt++
+		} else {
 			c.Members++
 		}
 		if m.Down() {
@@ -32,6 +36,15 @@ func NewCount(all members.List) *Count {
 func (c *Count) add(m *members.Member) {
 	c.Lost = append(c.Lost, m)
 	c.LostDomains.Insert(m.Domain)
+}
+
+// Only returns the count as it would be with no members lost but those that match.
+func (c *Count) Only(match func(*members.Member) bool) *Count {
+	fewer := &Count{Members: c.Members, Exempt: c.Exempt, LostDomains: sets.New[string]()}
+	for _, m := range c.Lost.Where(match) {
+		fewer.add(m)
+	}
+	return fewer
 }
 
 // LetGo marks members as leaving, and counts them as lost.

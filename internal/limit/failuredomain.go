@@ -6,6 +6,7 @@ import (
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/remedy"
 )
 
 // failureDomain lets members be down in one domain at a time.
@@ -45,14 +46,19 @@ func (l failureDomain) Allows(c *Count, asking members.List) bool {
 	return noneLostElsewhere && !asking.Any(func(m *members.Member) bool { return l.InTheWay(m, asking) })
 }
 
+func (failureDomain) Holds(c *Count) bool { return len(c.LostDomains) <= 1 }
+
 func (failureDomain) InTheWay(lost *members.Member, asking members.List) bool {
 	return lost.Domain != asking[0].Domain
 }
 
-func (failureDomain) Explain(_ *Count, broken members.List) string {
-	if len(broken) == 0 {
-		return cannotBeDownTogether
+func (failureDomain) Explain(r *Refused) (message, command string) {
+	if len(r.Broken) == 0 {
+		return cannotBeDownTogether, ""
+	}
+	if gone := r.Broken.Where(func(m *members.Member) bool { return m.Overdue || m.Left() }); len(gone) > 0 {
+		command = remedy.Excuse(r.Guard, gone.IDs())
 	}
 	return fmt.Sprintf("in %s, %s; repair that, or list in spec.excused what is gone for good",
-		members.DescribeDomain(broken[0].Domain), broken.DescribeDown())
+		members.DescribeDomain(r.Broken[0].Domain), r.Broken.DescribeDown()), command
 }

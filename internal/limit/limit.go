@@ -30,11 +30,22 @@ type Limit interface {
 	Portion(c *Count, asking members.List) members.List
 	// Allows tells whether the limit holds with c.Lost and asking all lost.
 	Allows(c *Count, asking members.List) bool
+	// Holds tells whether the limit holds with c.Lost alone.
+	Holds(c *Count) bool
 	// InTheWay tells whether a lost member is among the reasons for which Allows refuses.
 	InTheWay(lost *members.Member, asking members.List) bool
-	// Explain gives a refusal's cause and remedy. Broken are the members in the way that no drain took; it is empty
-	// only if no member is in the way. When other drains alone are, the planner explains that itself.
-	Explain(c *Count, broken members.List) string
+	// Explain gives a refusal's cause and what to do, and a command for that if there is one.
+	// When other drains alone are in the way, the planner explains that itself.
+	Explain(r *Refused) (message, command string)
+}
+
+// Refused is what a limit has said no to.
+type Refused struct {
+	Guard  *api.DrainGuard
+	Count  *Count
+	Asking members.List
+	// Broken are the members in the way that no drain will bring back. It is empty only if no member is in the way.
+	Broken members.List
 }
 
 // Traits is what a limit declares. One that only counts needs a Description alone. A guard combines
@@ -48,7 +59,8 @@ type Traits struct {
 	Size int
 	// TakesExcuses says that spec.excused and the check can make a member that is down count for nothing.
 	TakesExcuses bool
-	// Waiver, unless empty, says why the limit is not enforced. A guard with no other limit gets no budget.
+	// Waiver, unless empty, says why the limit is not enforced. The guard's last Ready member may then go too,
+	// and a guard with no other limit gets no budget.
 	Waiver string
 }
 
@@ -61,6 +73,7 @@ type Set struct {
 // Read returns a spec's limits, also with an error.
 func Read(spec *api.Spec) (set Set, err error) {
 	var descriptions []string
+	keepsOne := true
 	for _, read := range kinds {
 		limit, fault := read(spec)
 		err = cmp.Or(err, fault)
@@ -75,10 +88,15 @@ func Read(spec *api.Spec) (set Set, err error) {
 		}
 		if traits.Waiver == "" {
 			set.limits = append(set.limits, limit)
+		} else {
+			keepsOne = false
 		}
 	}
 	if len(set.limits) > 0 {
 		set.Waiver = ""
+	}
+	if keepsOne {
+		set.limits = append(set.limits, lastReady{})
 	}
 	if (spec.FailureDomain == nil) == (spec.Quorum == nil) { // the CRD's rule on which limits go together
 		return set, errors.New("set exactly one of failureDomain and quorum")
@@ -102,6 +120,16 @@ func (s *Set) Portion(c *Count, asking members.List) members.List {
 		}
 	}
 	return asking
+}
+
+// Broken returns the description of the first limit that does not hold, or "".
+func (s *Set) Broken(c *Count) string {
+	for _, limit := range s.limits {
+		if !limit.Holds(c) {
+			return limit.Traits().Description
+		}
+	}
+	return ""
 }
 
 // Refusal is a limit's no.

@@ -36,7 +36,13 @@ func ask(spec *api.Spec, words string) string {
 	if err != nil {
 		return "invalid: " + err.Error()
 	}
-	var all, granted, asking members.List
+	all, granted, asking := readWords(&limits, words)
+	count := NewCount(all)
+	count.LetGo(granted)
+	return answer(spec, &limits, count, asking)
+}
+
+func readWords(limits *Set, words string) (all, granted, asking members.List) {
 	for word := range strings.FieldsSeq(words) {
 		m := &members.Member{
 			Entry: record.Entry{ID: strings.TrimRight(word, "!~*?"), Domain: word[:1]}, Pod: &members.Pod{},
@@ -50,8 +56,10 @@ func ask(spec *api.Spec, words string) string {
 			asking = append(asking, m)
 		}
 	}
-	count := NewCount(all)
-	count.LetGo(granted)
+	return all, granted, asking
+}
+
+func answer(spec *api.Spec, limits *Set, count *Count, asking members.List) string {
 	if fault := limits.Fault(count); fault != nil {
 		return "blocked: " + fault.Message
 	}
@@ -62,7 +70,7 @@ func ask(spec *api.Spec, words string) string {
 	}
 	why := "a turn"
 	if broken := refusal.Obstacles.Where((*members.Member).Down); len(broken) > 0 || len(refusal.Obstacles) == 0 {
-		why = refusal.Explain(count, broken)
+		why, _ = refusal.Explain(&Refused{Guard: &api.DrainGuard{Spec: *spec}, Count: count, Asking: asking, Broken: broken})
 	}
 	return fmt.Sprintf("refuses, for %s: %s", strings.Join(refusal.Obstacles.IDs(), " "), why)
 }
@@ -84,6 +92,27 @@ func TestADepartureNeedsEveryLimit(t *testing.T) {
 		}
 		if got != want {
 			t.Errorf("%s is refused by %v, want %v", all[asking].ID, got, want)
+		}
+	}
+}
+
+func TestBroken(t *testing.T) {
+	zones := api.Spec{FailureDomain: &api.FailureDomain{TopologyKey: "zone"}}
+	sized := func(size int32) api.Spec { return api.Spec{Quorum: &api.Quorum{Size: size}} }
+	for _, r := range []row{
+		{zones, "a1! a2! b1", ""},
+		{zones, "a1! b1! c1", "one zone at a time"},
+		{zones, "a1~ b1! c1", ""},
+		{zones, "a1! a2!", "one member up at the least"},
+		{zones, "a1!", ""},
+		{sized(0), "a1! b1 c1", ""},
+		{sized(0), "a1! b1! c1", "a majority"},
+		{sized(5), "a1 b1", "a majority of 5"},
+		{sized(2), "a1! b1!", ""},
+	} {
+		limits, _ := Read(&r.spec)
+		if all, _, _ := readWords(&limits, r.members); limits.Broken(NewCount(all)) != r.want {
+			t.Errorf("%s breaks %q, want %q", r.members, limits.Broken(NewCount(all)), r.want)
 		}
 	}
 }

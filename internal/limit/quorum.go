@@ -7,6 +7,7 @@ import (
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/remedy"
 )
 
 // quorum keeps a majority up.
@@ -65,16 +66,35 @@ func (l quorum) Allows(c *Count, asking members.List) bool {
 	return neverSeen+c.LostWith(asking) <= l.spare(c)
 }
 
+func (l quorum) Holds(c *Count) bool { return c.Members-len(c.Lost) >= l.size(c)-l.spare(c) }
+
 func (quorum) InTheWay(lost *members.Member, asking members.List) bool {
 	return !slices.Contains(asking, lost)
 }
 
-func (l quorum) Explain(c *Count, broken members.List) string {
-	switch size := l.size(c); {
-	case len(broken) > 0:
-		return fmt.Sprintf("%d of %d members must stay up, and %s; repair that first", size-l.spare(c), size, broken.DescribeDown())
-	case size > c.Members:
-		return fmt.Sprintf("quorum.size is %d, but only %d members are known; start the others, or correct the size", size, c.Members)
+func (l quorum) Explain(r *Refused) (message, command string) {
+	c, size := r.Count, l.size(r.Count)
+	switch {
+	case len(r.Broken) == 0 && size > c.Members:
+		return fmt.Sprintf("quorum.size is %d, but only %d members are known; start the others, or correct the size", size, c.Members), ""
+	case len(r.Broken) == 0:
+		return cannotBeDownTogether, ""
 	}
-	return cannotBeDownTogether
+	message = fmt.Sprintf("%d of %d members must stay up, and %s; repair that first", size-l.spare(c), size, r.Broken.DescribeDown())
+	if smaller := l.sizeWithoutReplaced(c); smaller > 0 {
+		message += fmt.Sprintf(", or set quorum.size to %d if what has no pod has been replaced", smaller)
+		command = remedy.PatchSpec(r.Guard, fmt.Sprintf(`{"quorum":{"size":%d}}`, smaller),
+			fmt.Sprintf("only if the store has %d voters now", smaller))
+	}
+	return message, command
+}
+
+// sizeWithoutReplaced is the size at which the guard forgets the members that no owner brings back, or 0 if there is none to advise.
+func (l quorum) sizeWithoutReplaced(c *Count) int {
+	const smallestWithABudget = 3
+	gone := c.Lost.Where(func(m *members.Member) bool { return m.Pod == nil && !m.Outside && !m.HasOwner() })
+	if size := c.Members - len(gone); len(gone) > 0 && size >= smallestWithABudget {
+		return size
+	}
+	return 0
 }

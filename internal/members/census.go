@@ -3,7 +3,6 @@ package members
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -35,6 +34,8 @@ type Sources struct {
 	SpecChanged bool
 	// RosterLost says that the guard had a roster, and has it no more.
 	RosterLost bool
+	// Status is the guard's, from before any such change.
+	Status *api.Status
 }
 
 // Census is a guard's members.
@@ -42,6 +43,8 @@ type Census struct {
 	Members List
 	// Uncountable says that Kubernetes cannot count the pods against their owners' replicas.
 	Uncountable bool
+	// CustomOwners says that some have another project's controller. Only Kubernetes knows whether it can count those.
+	CustomOwners bool
 	// Fault, unless nil, says that the pods cannot be told apart.
 	Fault *api.Cause
 }
@@ -53,8 +56,8 @@ type counter struct {
 	list      []Member
 	index     map[string]int
 	// faults are by reason.
-	faults      map[api.Reason]*api.Cause
-	uncountable bool
+	faults                    map[api.Reason]*api.Cause
+	uncountable, customOwners bool
 }
 
 // TakeCensus lists the members that the roster remembers, that have a pod, or that an owner asks for.
@@ -77,9 +80,10 @@ func TakeCensus(from *Sources) Census {
 	}
 	c.workloads.eachMissing(c.addMissing)
 	return Census{
-		Members:     c.finish(),
-		Uncountable: c.uncountable || c.workloads.haveSurplus(),
-		Fault:       cmp.Or(c.faults[api.ReasonMissingID], c.faults[api.ReasonDuplicateID]),
+		Members:      c.finish(),
+		Uncountable:  c.uncountable || c.workloads.haveSurplus(),
+		CustomOwners: c.customOwners,
+		Fault:        cmp.Or(c.faults[api.ReasonMissingID], c.faults[api.ReasonDuplicateID]),
 	}
 }
 
@@ -87,7 +91,7 @@ func TakeCensus(from *Sources) Census {
 func (c *counter) member(id string) *Member {
 	if _, known := c.index[id]; !known {
 		c.index[id] = len(c.list)
-		c.list = append(c.list, Member{Entry: record.Entry{ID: id, Owner: ownerUnknown}})
+		c.list = append(c.list, Member{Entry: record.Entry{ID: id, Owner: ownerUnknown, Starting: !c.RosterLost}})
 	}
 	return &c.list[c.index[id]]
 }
@@ -101,7 +105,9 @@ func (c *counter) noteFault(reason api.Reason, format string, args ...any) {
 
 func (c *counter) addPod(pod *Pod) {
 	load := c.workloads.count(pod)
-	c.uncountable = c.uncountable || load == nil
+	custom := pod.OwnerKind == "" && pod.OwnerName != ""
+	c.customOwners = c.customOwners || custom
+	c.uncountable = c.uncountable || load == nil && !custom
 	id := pod.Labels[c.Spec.MemberLabel]
 	if id == "" {
 		if !pod.Terminating {
@@ -110,7 +116,10 @@ func (c *counter) addPod(pod *Pod) {
 		}
 		return
 	}
+	_, known := c.index[id]
 	m := c.member(id)
+	// A pod that is running when it is first seen may well have served.
+	m.Starting = m.Starting && !pod.Ready && (known || pod.Pending)
 	if m.Pod.OnNode() && pod.OnNode() {
 		c.noteFault(api.ReasonDuplicateID, "pods %s and %s both have the id %s; remove one, or set memberLabel to a label that differs",
 			min(m.Pod.Name, pod.Name), max(m.Pod.Name, pod.Name), id)
@@ -118,6 +127,10 @@ func (c *counter) addPod(pod *Pod) {
 	if m.Pod == nil || precedes(pod, m.Pod) {
 		m.Pod = pod
 		m.Owner = ownerToRecord(pod, load, m.Owner)
+		if load != nil && load.Ordered {
+			m.set = load.Owner
+			_, m.ordinal = splitOrdinal(pod.Name)
+		}
 	}
 }
 
@@ -132,10 +145,10 @@ func precedes(a, b *Pod) bool {
 	return a.UID < b.UID
 }
 
-// addMissing takes the labels of a pod that an owner asks for and lacks.
-func (c *counter) addMissing(podLabels map[string]string) {
+// addMissing takes a pod that an owner asks for and lacks.
+func (c *counter) addMissing(owner *Owner, ordinal int, podLabels map[string]string) {
 	m := c.member(podLabels[c.Spec.MemberLabel])
-	m.expected = true
+	m.expected, m.set, m.ordinal = true, owner, ordinal
 	m.Owner = ownerNamesIt
 	if m.Domain == "" || c.SpecChanged {
 		m.Domain = c.domainOn(m.Node, m.ID, podLabels)
@@ -158,7 +171,9 @@ func (c *counter) finish() List {
 	}
 	members := make(List, 0, len(c.list))
 	for i := range c.list {
-		if m := &c.list[i]; m.Pod != nil || m.expected || c.remembers(m, withPods) {
+		m := &c.list[i]
+		m.orphaned = m.Pod == nil && !m.expected && c.lostItsSet(m)
+		if m.Pod != nil || m.expected || c.remembers(m, withPods) {
 			members = append(members, m)
 		}
 	}
@@ -180,19 +195,6 @@ func (c *counter) locate(m *Member) {
 		m.Domain = c.domainOn(m.Node, m.ID, pod.Labels)
 	}
 	m.Arriving = node != nil && m.Node != pod.Node && c.Placement.HasDomains() && m.Domain != c.Placement.domain(m.ID, node, pod.Labels)
-}
-
-// remembers tells whether a member with no pod, that no template names, still counts.
-func (c *counter) remembers(m *Member, withPods int) bool {
-	switch {
-	case m.Owner == ownerNamesIt, slices.Contains(c.Spec.Excused, m.ID) && !slices.Contains(c.Record.Lapsed, m.ID):
-		return false
-	case c.SpecChanged && !c.Record.Turn.Names(m.ID):
-		return false // the new selector may simply not mean it
-	case m.Owner == ownerUnknown:
-		return c.Size == 0 || withPods < c.Size
-	}
-	return c.workloads.wants(m.Owner)
 }
 
 // domainOn takes the name of a node that may be gone.

@@ -19,6 +19,7 @@ func twoMembers() (*Sources, *Owner) {
 	from := &Sources{
 		Spec: &api.Spec{MemberLabel: appsv1.StatefulSetPodNameLabel}, Selector: labels.SelectorFromSet(set.Template), Placement: Placement{NodeLabel: "zone"},
 		Nodes: map[string]*Node{}, StatefulSets: IndexStatefulSets([]*Owner{set}), Evicted: func(*Pod) bool { return false }, Record: &record.Record{},
+		Status: &api.Status{},
 	}
 	for i, zone := range []string{"a", "b"} {
 		id, node := fmt.Sprint("s-", i), zone+"1"
@@ -27,6 +28,18 @@ func twoMembers() (*Sources, *Owner) {
 		from.Record.Roster = append(from.Record.Roster, record.Entry{ID: id, Node: node, Domain: zone})
 	}
 	return from, set
+}
+
+// orphan deletes the set, with s-1 gone.
+func orphan(s *Sources) {
+	s.Pods, s.StatefulSets = s.Pods[:1], IndexStatefulSets(nil)
+	s.Pods[0].OwnerKind, s.Pods[0].OwnerName = "", ""
+}
+
+// operate gives the members a custom owner, with s-1 gone.
+func operate(s *Sources) {
+	orphan(s)
+	s.Pods[0].OwnerName, s.Record.Roster[1].Owner = "operator", ownerUnknown
 }
 
 func TestTakeCensus(t *testing.T) {
@@ -43,6 +56,13 @@ func TestTakeCensus(t *testing.T) {
 		"scaled up":              {func(_ *Sources, set *Owner) { set.Replicas = 3 }, "s-0@a s-1@b s-2@?member/s-2!"},
 		"scaled down":            {func(s *Sources, set *Owner) { s.Pods, set.Replicas = s.Pods[:1], 1 }, "s-0@a"},
 		"a surplus pod":          {func(_ *Sources, set *Owner) { set.Replicas = 1 }, "s-0@a s-1@b uncountable"},
+		"its set is orphaned":    {func(s *Sources, _ *Owner) { orphan(s) }, "s-0@a s-1@b! uncountable"},
+		"its set is deleted":     {func(s *Sources, _ *Owner) { orphan(s); s.Pods[0].Terminating = true }, "s-0@a! uncountable"},
+		"an edit leaves it out":  {func(s *Sources, _ *Owner) { operate(s); s.SpecChanged = true }, "s-0@a"},
+		"but it was down before": {func(s *Sources, _ *Owner) {
+			operate(s)
+			s.SpecChanged, s.Status.DownMembers = true, []api.DownMember{{ID: "s-1"}}
+		}, "s-0@a s-1@b!"},
 		"a node lacks the label": {func(s *Sources, _ *Owner) { s.Nodes["b1"].Labels = nil }, "s-0@a s-1@?node/b1"},
 		"a pod lacks an id":      {func(s *Sources, _ *Owner) { s.Pods[1].Labels = nil }, "s-0@a MissingID"},
 		"two pods share an id":   {func(s *Sources, _ *Owner) { s.Pods[1].Labels = s.Pods[0].Labels }, "s-0@a DuplicateID"},

@@ -24,8 +24,16 @@ type Member struct {
 	// Leaving says that this plan lets it go.
 	Leaving bool
 
+	// Overdue says that it was lost to maintenance, and that finishing there will not bring it back.
+	Overdue bool
+
+	// set, unless nil, is the StatefulSet in which it has an ordinal.
+	set     *Owner
+	ordinal int
 	// expected says that an owner's template asks for it.
 	expected bool
+	// orphaned says that it has no pod, and that its StatefulSet has been deleted.
+	orphaned bool
 }
 
 // Down tells whether the member counts, and does not serve.
@@ -40,6 +48,17 @@ func (m *Member) Left() bool { return !m.Pod.OnNode() || m.Pod.Node != m.Node }
 // NodeForgotten tells whether the record that knew where the member last served is gone.
 func (m *Member) NodeForgotten() bool {
 	return m.Node == "" && strings.HasPrefix(m.Domain, forgottenDomain)
+}
+
+// HasOwner tells whether a StatefulSet or a ReplicaSet is known to give the member a new pod.
+func (m *Member) HasOwner() bool { return m.Owner != ownerUnknown && !m.orphaned }
+
+// StartsAfter returns the name of the OrderedReady StatefulSet that gives m no pod until other is Ready, or "".
+func (m *Member) StartsAfter(other *Member) string {
+	if m.set != nil && m.set.Ordered && m.set == other.set && other.ordinal < m.ordinal {
+		return m.set.Name
+	}
+	return ""
 }
 
 // List is some members, sorted by id unless it says otherwise.

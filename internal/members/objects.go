@@ -14,6 +14,11 @@ type Node struct {
 	Requested bool
 }
 
+// IsKarpenters tells whether Karpenter made the node.
+func (n *Node) IsKarpenters() bool {
+	return n.Labels["karpenter.sh/nodepool"] != "" || n.Labels["karpenter.sh/provisioner-name"] != ""
+}
+
 // Pod is what is read of one.
 type Pod struct {
 	Name            string
@@ -22,7 +27,7 @@ type Pod struct {
 	Labels          map[string]string
 	Node            string
 	IP              string
-	// OwnerKind and OwnerName are its controller's.
+	// OwnerKind and OwnerName are its controller's. The kind is empty unless it is of apps/v1.
 	OwnerKind, OwnerName string
 	// ReadySince is the Unix time at which Ready last changed.
 	ReadySince  int64
@@ -31,8 +36,12 @@ type Pod struct {
 	Terminating bool
 	// Disrupted is the condition DisruptionTarget.
 	Disrupted bool
-	// Finished is the phase Succeeded or Failed.
-	Finished bool
+	// Pending is that phase, and Finished the phase Succeeded or Failed.
+	Pending, Finished bool
+	// PartOfNode says that it is a DaemonSet's or a static pod, which no drain evicts.
+	PartOfNode bool
+	// ToleratesKarpenter says that Karpenter's drains leave it.
+	ToleratesKarpenter bool
 }
 
 // OnNode tells whether the pod is bound to a node, and has not begun to leave it.
@@ -53,6 +62,8 @@ type Owner struct {
 	Replicas int
 	// FirstOrdinal is a StatefulSet's.
 	FirstOrdinal int
+	// Ordered is a StatefulSet's podManagementPolicy OrderedReady: it makes a pod only once all before it are Ready.
+	Ordered bool
 	// Deployment and Revision are a ReplicaSet's, if it belongs to one.
 	Deployment string
 	Revision   int64

@@ -106,15 +106,15 @@ func ownerToRecord(pod *Pod, load *workload, recorded string) string {
 	return ownerUnknown
 }
 
-// eachMissing yields the labels of each member pod that an owner asks for and lacks.
-func (w *workloads) eachMissing(yield func(podLabels map[string]string)) {
+// eachMissing yields each member pod that an owner asks for and lacks.
+func (w *workloads) eachMissing(yield func(owner *Owner, ordinal int, podLabels map[string]string)) {
 	for _, load := range w.all {
 		if load.namesMembers && load.Kind == ReplicaSet && load.Replicas > 0 && load.pods == 0 {
-			yield(load.Template)
+			yield(load.Owner, 0, load.Template)
 		}
 		for offset, present := range load.present {
-			if !present && w.Selector.Matches(load.podLabels(load.FirstOrdinal+offset)) {
-				yield(load.podLabels(load.FirstOrdinal + offset))
+			if ordinal := load.FirstOrdinal + offset; !present && w.Selector.Matches(load.podLabels(ordinal)) {
+				yield(load.Owner, ordinal, load.podLabels(ordinal))
 			}
 		}
 	}

@@ -25,14 +25,15 @@ var (
 		"reason")
 	turnDesc       = guardDesc("turn_seconds", "The age of the open turn; 0 with none.")
 	admissionsDesc = guardDesc("admissions_total", "Times that the guard has let members leave a node.")
+	breachesDesc   = guardDesc("breaches_total", "Times that the condition Breached has turned true.")
 	waitedDesc     = prometheus.NewDesc("bulkhead_drain_wait_seconds_total", "Time that nodes have spent waiting, by their weightiest reason.",
 		[]string{"reason"}, nil)
 
 	phases     = []api.Phase{api.Held, api.Blocked, api.Draining, api.Recovering, api.Idle}
-	conditions = []string{api.ConditionReady, api.ConditionHealthy, api.ConditionAtRisk}
+	conditions = []string{api.ConditionReady, api.ConditionHealthy, api.ConditionAtRisk, api.ConditionBreached}
 	reasons    = []api.WaitReason{
 		api.WaitTurn, api.WaitSettling, api.WaitCheck, api.WaitHealth, api.WaitRepair,
-		api.WaitHold, api.WaitBlocked, api.WaitBackoff, api.WaitDeadlock,
+		api.WaitBudget, api.WaitHold, api.WaitBlocked, api.WaitBackoff, api.WaitDeadlock,
 	}
 )
 
@@ -57,6 +58,7 @@ type Guards struct {
 type guardState struct {
 	namespace, name string
 	status          api.Status
+	breaches        int
 	// admissions is shared by the states of one guard.
 	admissions *atomic.Int64
 }
@@ -77,9 +79,13 @@ func (g *Guards) Observe(plan *planner.Plan) {
 	defer g.mu.Unlock()
 	guards := make(map[types.UID]guardState, len(plan.Guards))
 	for _, out := range plan.Guards {
-		state := guardState{out.Guard.Namespace, out.Guard.Name, out.Guard.Status, cmp.Or(g.guards[out.Guard.UID].admissions, &atomic.Int64{})}
-		if out.Status != nil {
-			state.status = *out.Status
+		before := g.guards[out.Guard.UID]
+		state := guardState{
+			namespace: out.Guard.Namespace, name: out.Guard.Name, status: *cmp.Or(out.Status, &out.Guard.Status),
+			breaches: before.breaches, admissions: cmp.Or(before.admissions, &atomic.Int64{}),
+		}
+		if state.status.Shows(api.ConditionBreached, api.ReasonBreached) && !before.status.Shows(api.ConditionBreached, api.ReasonBreached) {
+			state.breaches++
 		}
 		guards[out.Guard.UID] = state
 	}
@@ -114,7 +120,7 @@ func (g *Guards) accrue() {
 // Describe implements prometheus.Collector.
 func (g *Guards) Describe(to chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		phaseDesc, conditionDesc, membersDesc, downDesc, queueDesc, longestWaitDesc, turnDesc, admissionsDesc, waitedDesc,
+		phaseDesc, conditionDesc, membersDesc, downDesc, queueDesc, longestWaitDesc, turnDesc, admissionsDesc, breachesDesc, waitedDesc,
 	} {
 		to <- desc
 	}
@@ -155,7 +161,11 @@ func (s *guardState) collect(to chan<- prometheus.Metric, now time.Time) {
 	send(queueDesc, float64(s.status.Queued))
 
 	longest := map[api.WaitReason]time.Duration{}
-	for _, w := range s.status.Waiting {
+	waiters := slices.Clone(s.status.Waiting)
+	for _, group := range s.status.WaitingGroups {
+		waiters = append(waiters, group.Waiter)
+	}
+	for _, w := range waiters {
 		longest[w.Reason] = max(longest[w.Reason], now.Sub(w.Since.Time)) // in a back-off, Since lies ahead
 	}
 	for reason, waited := range longest {
@@ -167,6 +177,7 @@ func (s *guardState) collect(to chan<- prometheus.Metric, now time.Time) {
 	}
 	send(turnDesc, turn.Seconds())
 	to <- prometheus.MustNewConstMetric(admissionsDesc, prometheus.CounterValue, float64(s.admissions.Load()), s.namespace, s.name)
+	to <- prometheus.MustNewConstMetric(breachesDesc, prometheus.CounterValue, float64(s.breaches), s.namespace, s.name)
 }
 
 func oneIf(holds bool) float64 {

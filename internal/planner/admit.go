@@ -12,6 +12,7 @@ import (
 	"bulkhead.dev/bulkhead/internal/event"
 	"bulkhead.dev/bulkhead/internal/members"
 	"bulkhead.dev/bulkhead/internal/record"
+	"bulkhead.dev/bulkhead/internal/remedy"
 )
 
 // admit reads the queue in order, with the holds, the limits, the checks and the settling times.
@@ -20,8 +21,10 @@ func (p *planner) admit() {
 	for _, d := range p.queue {
 		p.serve(d)
 	}
-	p.nameDeadlocks()
 	for _, d := range slices.SortedFunc(slices.Values(p.queue), func(a, b *departure) int { return strings.Compare(a.Node, b.Node) }) {
+		if d.unread && !d.recorded {
+			continue // its admission would have to wait for that write
+		}
 		for _, s := range d.shares {
 			s.guard.next.Queue = append(s.guard.next.Queue, d.Ticket)
 		}
@@ -85,16 +88,21 @@ func (d *departure) portions() (portions []portion) {
 func (p *planner) waitsOf(d *departure, portions []portion) (waits []Wait) {
 	if d.backingOff(p.Now) {
 		p.wakeAt(d.Since)
-		return []Wait{*portions[0].guard.wait(api.WaitBackoff, fmt.Sprintf(
-			"its last turn went unused, and it is offered another at %s; uncordon it if the drain is over", d.Since.Format("15:04:05 MST")))}
+		return []Wait{*d.backoffWait(portions[0].guard)}
 	}
-	mayOvertake := d.begun || slices.ContainsFunc(portions, func(part portion) bool { return part.joins(d) })
+	mayOvertake := d.begun || !d.isKept() && slices.ContainsFunc(portions, func(part portion) bool { return part.joins(d) })
 	for _, part := range portions {
 		if wait := p.limitWait(d, part, mayOvertake); wait != nil {
 			waits = append(waits, *wait)
 		}
 	}
+	if wait := p.keptWait(d, portions[0].guard); wait != nil {
+		waits = append(waits, *wait)
+	}
 	if len(waits) == 0 {
+		if wait := p.othersFirstWait(d, portions[0].guard); wait != nil {
+			waits = append(waits, *wait)
+		}
 		for _, part := range portions {
 			if wait := p.proofWait(d, part); wait != nil {
 				waits = append(waits, *wait)
@@ -131,14 +139,16 @@ func (p *planner) limitWait(d *departure, part portion, mayOvertake bool) *Wait 
 	g := part.guard
 	// Granted for its old domain, it could turn Ready unseen and then be lost to the new one.
 	arriving := part.asking.First(1, func(m *members.Member) bool { return m.Arriving })
-	switch stop, refusal := g.stop(), g.Limits.Refusal(g.count, part.asking); {
+	switch stop, refusal, order := g.stop(), g.Limits.Refusal(g.count, part.asking), g.orderWait(part.asking); {
 	case stop != nil:
 		return stop
 	case len(arriving) > 0:
-		return g.wait(api.WaitRepair, describeArriving(arriving[0]))
+		return g.wait(api.WaitRepair, describeArriving(arriving[0])).remedied(remedy.DeleteMembers(g.DrainGuard, arriving))
 	case refusal != nil:
 		d.await(refusal.Obstacles)
-		return p.explainRefusal(d, g, refusal)
+		return p.explainRefusal(d, g, part.asking, refusal)
+	case order != nil:
+		return order
 	case g.reservedBy != "" && !mayOvertake:
 		return g.wait(api.WaitTurn, fmt.Sprintf("node %s is ahead in the queue", g.reservedBy))
 	}

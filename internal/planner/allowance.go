@@ -61,20 +61,60 @@ func (n *neighbours) add(g *guard, opens bool) {
 }
 
 func (p *planner) allowance(g *guard, n *neighbours) record.Allowance {
-	switch {
-	case g.uncountable || g.unknown:
+	if g.uncountable || g.unknown || g.keepsStaleEvictions() {
 		return record.Sealed
+	}
 	// Kubernetes knows no excuses, and would count an exempt member against the one allowed.
-	case !p.opensAtRest(g), g.busy(), !g.healthy(), g.members.Any(func(m *members.Member) bool { return m.Exempt || n.restless[m.Node] }):
-	case g.trusted && g.prior.Allowance == record.Open:
+	g.wantsOpen = p.opensAtRest(g) && !g.busy() && g.healthy() &&
+		!g.members.Any(func(m *members.Member) bool { return m.Exempt || n.restless[m.Node] })
+	awaitsOthers := g.wantsOpen && (p.Incomplete || g.members.Any(func(m *members.Member) bool { return n.unanswered[m.Node] }))
+	if g.customOwners && g.prior.Allowance == record.Sealed && awaitsOthers {
+		g.wantsOpen = false
+	}
+	size := len(g.members)
+	switch expected, counted := g.expectedPods(); {
+	case !g.customOwners:
+	// Only Kubernetes can read these owners' replicas. A Closed budget makes it count them.
+	case g.prior.Miscounted == size, counted && expected < size:
+		g.next.Miscounted = size
+		return record.Sealed
+	case !g.wantsOpen:
+		return record.Sealed
+	case counted && expected > size, !counted && g.prior.Allowance != record.Open:
+		return record.Closed
+	}
+	if g.wantsOpen && p.mayOpen(g, awaitsOthers) {
 		return record.Open
-	case p.Incomplete || g.members.Any(func(m *members.Member) bool { return n.unanswered[m.Node] }):
+	}
+	return record.Closed
+}
+
+// keepsStaleEvictions tells whether the budget's status lists evictions that Kubernetes will not clear, because it
+// fails to count the pods. New pods of those names would be down for ever. A sealed budget needs no count.
+func (g *guard) keepsStaleEvictions() bool {
+	return g.hasBudget && len(g.Budget.Status.DisruptedPods) > 0 && (g.Budget.CountError() != "" || g.prior.Allowance == record.Sealed)
+}
+
+// expectedPods is what Kubernetes has found the pods' owners to ask for, if it has counted them for the present budget.
+func (g *guard) expectedPods() (expected int, counted bool) {
+	if !g.trusted || g.prior.Allowance == record.Sealed || !g.Budget.Counted() || g.Budget.CountError() != "" {
+		return 0, false
+	}
+	return int(g.Budget.Status.ExpectedPods), true
+}
+
+// mayOpen takes a guard that wants to, and asks for what a loosening needs.
+func (p *planner) mayOpen(g *guard, awaitsOthers bool) bool {
+	switch {
+	case g.trusted && g.prior.Allowance == record.Open:
+		return true
+	case awaitsOthers:
 	case !g.settled(p.Now) && g.needsSettling():
 		p.wakeAt(g.SettledAt())
 	case !g.check.passes() || !g.check.fresh(time.Time{}, p.Now):
 		g.opensOnPass = true
 	default:
-		return record.Open
+		return true
 	}
-	return record.Closed
+	return false
 }

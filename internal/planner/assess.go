@@ -39,10 +39,14 @@ func (p *planner) assessGuards() {
 		}
 		if !g.unknown {
 			g.assess(p.Nodes)
+			p.markOverdue(g)
 		}
 		g.checkSizes(len(p.Nodes))
 		if !g.unknown && g.Limits.Waiver != "" {
-			g.blocked = nil // with no budget, nothing can be wrong
+			g.blocked = nil // with no budget, nothing else can be wrong
+		}
+		if !g.unknown && len(g.members) == 0 {
+			g.block(api.ReasonNoMembers, "no pod matches the selector, so nothing is protected; correct it, or start the store")
 		}
 	}
 }
@@ -51,9 +55,9 @@ func (g *guard) assess(nodes map[string]*members.Node) {
 	census := members.TakeCensus(&members.Sources{
 		Spec: &g.Spec, Selector: g.Selector, Placement: g.Limits.Placement, Size: g.Limits.Size,
 		Nodes: nodes, Pods: g.Pods, ReplicaSets: g.ReplicaSets, StatefulSets: g.StatefulSets, Evicted: g.evicted,
-		Record: g.prior, SpecChanged: g.specChanged, RosterLost: g.rosterLost(),
+		Record: g.prior, SpecChanged: g.specChanged, RosterLost: g.rosterLost(), Status: &g.Status,
 	})
-	g.members, g.uncountable = census.Members, census.Uncountable
+	g.members, g.uncountable, g.customOwners = census.Members, census.Uncountable, census.CustomOwners
 	var result check.Result
 	if g.Check.Kind != "" && g.Evidence != nil {
 		result = g.Evidence.Result

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"bulkhead.dev/bulkhead/internal/budget"
 	"bulkhead.dev/bulkhead/internal/members"
 	"bulkhead.dev/bulkhead/internal/record"
 )
@@ -23,6 +24,18 @@ type departure struct {
 	asks bool
 	// begun says that members are down or admitted on its account.
 	begun bool
+	// lostMembers says that some have left the node, and repels that it takes no new pod.
+	lostMembers, repels bool
+	// recorded says that a record has its ticket.
+	recorded bool
+
+	// From meetOtherBudgets.
+	// demand, unless nil, is the gravest that the node's other pods make on someone else's budget.
+	demand *budget.Demand
+	// stuck says that this budget has long kept a node from which members have left.
+	stuck bool
+	// watched says that those pods are to be watched, and unread that it waits for their first reading.
+	watched, unread bool
 
 	// oversized, from orderQueue, says that some guard can never spare its whole share at once.
 	oversized bool
@@ -76,6 +89,10 @@ func (d *departure) hasGrants() bool {
 	return slices.ContainsFunc(d.shares, func(s *share) bool { return len(s.granted) > 0 })
 }
 
+func (d *departure) hasWaiting() bool {
+	return slices.ContainsFunc(d.shares, func(s *share) bool { return len(s.waiting) > 0 })
+}
+
 // mergeTicket takes in a copy of its ticket. The copies differ only until every guard's record is written.
 func (d *departure) mergeTicket(t record.Ticket) {
 	left := d.Left || t.Left
@@ -98,7 +115,7 @@ func (p *planner) backOff(d *departure) {
 }
 
 // orderQueue reads the shares and the limits, and decides the order: departures that have begun,
-// then by arrival, and last those that can never fit.
+// then by arrival, then those that can never fit, and last those that another budget may keep for good.
 func (p *planner) orderQueue() {
 	for _, d := range p.queue {
 		d.oversized = slices.ContainsFunc(d.shares, func(s *share) bool {
@@ -115,6 +132,8 @@ func (d *departure) class() int {
 	switch {
 	case d.begun:
 		return 0
+	case d.goesLast():
+		return 3
 	case d.oversized:
 		return 2
 	}

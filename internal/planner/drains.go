@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,8 +19,9 @@ func (p *planner) findDrains() {
 	p.departures = map[string]*departure{}
 	for name, node := range p.Nodes {
 		if signal := SignalOn(node, p.Settings.DrainTaints); signal != (Signal{}) {
+			canaryLeft := !p.HasCanary(name) && !p.noCanary[name]
 			p.departures[name] = &departure{
-				Ticket: p.NodeMemory[node.UID].Ticket, node: node, asks: signal.Asks || !p.Settings.Canaries || !p.HasCanary(name),
+				Ticket: p.Carried.tickets[node.UID], node: node, asks: signal.Asks || !p.Settings.Canaries || canaryLeft, repels: signal.Repels,
 			}
 		}
 	}
@@ -51,6 +51,7 @@ func (p *planner) addToDrains(g *guard) {
 		if d := p.departures[t.Node]; d != nil && d.node.UID == t.UID {
 			d.share(g)
 			d.mergeTicket(t)
+			d.recorded = true
 		}
 	}
 	for _, grant := range g.prior.Turn.Grants {
@@ -61,18 +62,17 @@ func (p *planner) addToDrains(g *guard) {
 	for _, m := range g.members {
 		if d := p.departures[m.Node]; d != nil && m.Down() {
 			d.begun = true
+			if m.Left() || g.evicted(m.Pod) {
+				d.share(g) // it holds this guard's turn, even with no pod left
+				d.lostMembers = true
+			}
 			// A drain that has shown itself otherwise needs no such mark, nor the write that it costs.
-			d.Left = d.Left || !d.asks && (m.Left() || g.evicted(m.Pod))
+			d.Left = d.Left || !d.asks && d.lostMembers
 		}
 		if m.Pod.OnNode() && p.departures[m.Pod.Node] != nil {
 			p.departures[m.Pod.Node].add(g, m)
 		}
 	}
-}
-
-// signalled is when a node's signal was first seen.
-func (p *planner) signalled(d *departure) time.Time {
-	return cmp.Or(p.NodeMemory[d.node.UID].Signalled, p.Now)
 }
 
 // hint tells a node, once, that its cordon alone opens nothing.
@@ -82,12 +82,15 @@ func (p *planner) hint(d *departure) {
 	switch {
 	case told >= 0:
 		d.shares[told].guard.next.Hinted = append(d.shares[told].guard.next.Hinted, d.UID)
-	case first >= 0 && p.due(p.signalled(d).Add(hintAfter)):
+	case first >= 0 && p.lasted(state{what: signalled, of: d.UID}, hintAfter):
 		g := d.shares[first].guard
 		g.next.Hinted = append(g.next.Hinted, d.UID)
+		why := "its canary is still there"
+		if p.noCanary[d.Node] {
+			why = "it had no canary"
+		}
 		g.notify(d.node, event.Normal, api.ReasonCordonedNotDraining, fmt.Sprintf(
-			"Node %s is cordoned, but its canary is still there, so no drain is assumed. "+
-				"If one is waiting, ask for a turn: kubectl annotate node %[1]s %s=true",
-			d.Node, api.DrainAnnotation))
+			"Node %s is cordoned, but %s, so no drain is assumed. If one is waiting, ask for a turn: kubectl annotate node %[1]s %[3]s=true",
+			d.Node, why, api.DrainAnnotation))
 	}
 }

@@ -25,7 +25,8 @@ type guard struct {
 
 	// From assignBudgets.
 	hold string
-	// unknown says that its spec is not valid, or that its pods cannot be watched.
+	// unknown says that its spec is not valid, that its pods cannot be watched, or that an edit cannot be put
+	// in force yet. Its budget then keeps the pods that it has, sealed.
 	unknown bool
 	// hasBudget says that the budget of its name is its own, and trusted that it is as we left it, for the present spec.
 	hasBudget, trusted, specChanged bool
@@ -33,13 +34,17 @@ type guard struct {
 	enforced bool
 	// rank is its place by seniority.
 	rank int
+	// rivals are the guards that have some of its pods too, and come before it.
+	rivals []*guard
 
 	// From assessGuards, which completes blocked.
-	blocked     *api.Cause
-	members     members.List
-	down        members.List
-	uncountable bool
-	check       checkState
+	blocked *api.Cause
+	members members.List
+	down    members.List
+	// notComingBack are the first few that are not Ready, and excused or overdue.
+	notComingBack             members.List
+	uncountable, customOwners bool
+	check                     checkState
 	// count grows as reviewGrants and admit let members go.
 	count *limit.Count
 
@@ -56,6 +61,8 @@ type guard struct {
 	openNeighbour string
 	// opensOnPass says that only a fresh check keeps the budget from opening.
 	opensOnPass bool
+	// wantsOpen says that it is Open, and that it and its neighbours are at rest.
+	wantsOpen bool
 }
 
 func newGuard(s *Snapshot, in *Guard) *guard {
@@ -74,8 +81,11 @@ func newGuard(s *Snapshot, in *Guard) *guard {
 
 // block stops admissions. The first cause is the one that is shown.
 func (g *guard) block(reason api.Reason, message string) {
-	g.blocked = cmp.Or(g.blocked, &api.Cause{Reason: reason, Message: message})
+	g.blockWith(&api.Cause{Reason: reason, Message: message})
 }
+
+// blockWith does nothing with nil.
+func (g *guard) blockWith(cause *api.Cause) { g.blocked = cmp.Or(g.blocked, cause) }
 
 // settled tells whether the budget may be loosened.
 func (g *guard) settled(now time.Time) bool {

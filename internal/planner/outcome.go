@@ -18,13 +18,12 @@ func (p *planner) conclude() {
 	for _, g := range p.guards {
 		p.plan.Guards = append(p.plan.Guards, p.outcome(g))
 	}
-	p.plan.NodeMemory = make(map[types.UID]NodeMemory, len(p.departures))
-	for _, d := range p.departures {
-		p.plan.NodeMemory[d.UID] = NodeMemory{Signalled: p.signalled(d)}
-	}
 	for _, d := range p.queue {
-		p.plan.NodeMemory[d.UID] = NodeMemory{Signalled: p.signalled(d), Ticket: d.Ticket}
+		p.plan.Carried.tickets[d.UID] = d.Ticket
 		p.plan.Queue = append(p.plan.Queue, Departure{Node: d.Node, Waits: d.waits, Partial: d.oversized})
+		if d.watched {
+			p.plan.Watch = append(p.plan.Watch, d.Node)
+		}
 	}
 }
 
@@ -56,7 +55,7 @@ func (p *planner) finishRecord(g *guard, out *Outcome) {
 	case g.unknown: // nothing is known of the members, so forget nothing
 		next.SpecHash, next.Roster, next.Passed, next.Lapsed = g.prior.SpecHash, g.prior.Roster, g.prior.Passed, g.prior.Lapsed
 	case next.Overflow > 0:
-		next.Passed, next.Queue = nil, nil
+		next.Passed, next.Queue, next.NoCanary = nil, nil, nil
 	default:
 		next.Roster = g.members.Roster()
 	}

@@ -12,6 +12,8 @@ import (
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/budget"
 	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/record"
+	"bulkhead.dev/bulkhead/internal/remedy"
 )
 
 // assignBudgets reads the specs, the pods and all budgets. It decides which guards are enforced, and
@@ -49,21 +51,24 @@ func byName(a, b *guard) int {
 	return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 }
 
-// assignIn takes the guards of one namespace, by seniority.
+// assignIn takes the guards of one namespace, by seniority. A guard that has a budget never loses it to another.
 func assignIn(guards []*guard) {
-	foreign, claimed := foreignBudgets(guards), map[types.UID]*guard{}
+	foreign := foreignBudgets(guards)
+	keepers := deferEdits(guards, foreign)
+	claimed := map[types.UID]*guard{}
 	for i, g := range guards {
-		if g.unknown {
-			g.block(api.ReasonInvalid, g.whyUnknown())
-			g.enforced = g.hasBudget
-			continue
-		}
-		if g.Limits.Waiver != "" {
+		if g.unknown || g.Limits.Waiver != "" {
+			g.enforced = g.unknown && g.hasBudget
 			continue
 		}
 		g.checkForeignBudgets(foreign)
-		redundant := g.yield(claimed)
-		g.enforced = !redundant && (g.hasBudget || g.blocked == nil)
+		for _, pod := range g.Pods {
+			if rival := cmp.Or(claimed[pod.UID], keeperOf(pod, keepers)); rival != nil {
+				g.contest(pod, rival)
+			}
+		}
+		g.blockOnRivals()
+		g.enforced = g.hasBudget || g.blocked == nil
 		if hasJuniors := i < len(guards)-1; g.enforced && hasJuniors {
 			for _, pod := range g.Pods {
 				claimed[pod.UID] = cmp.Or(claimed[pod.UID], g)
@@ -72,11 +77,41 @@ func assignIn(guards []*guard) {
 	}
 }
 
-func (g *guard) whyUnknown() string {
-	if g.SpecError != nil {
-		return "its spec is not valid: " + g.SpecError.Error()
+// keeperOf returns the first of the guards whose budget spans a pod, or nil.
+func keeperOf(pod *members.Pod, guards []*guard) *guard {
+	if i := slices.IndexFunc(guards, func(g *guard) bool { return g.Budget.Spans(pod.Labels) }); i >= 0 {
+		return guards[i]
 	}
-	return "Bulkhead cannot " + g.WatchError.Error()
+	return nil
+}
+
+// contest notes a pod that another guard has too. It is left to a senior one's budget, once that lets it go no more.
+func (g *guard) contest(pod *members.Pod, rival *guard) {
+	if !slices.Contains(g.rivals, rival) {
+		g.rivals = append(g.rivals, rival)
+	}
+	if g.hasBudget && rival.rank < g.rank && rival.protects(pod) && rival.prior.Allowance != record.Open {
+		g.next.Yielded = append(g.next.Yielded, pod.UID)
+	}
+}
+
+// protects tells whether a budget that the guard has written selects a pod, and goes on to.
+func (g *guard) protects(pod *members.Pod) bool {
+	return g.hasBudget && g.Budget.Intact && g.Budget.Spans(pod.Labels) && !slices.Contains(g.prior.Excluded(), pod.UID)
+}
+
+// blockOnRivals blocks both sides if g has a budget: its pods must not leave under the other's limits alone.
+func (g *guard) blockOnRivals() {
+	slices.Sort(g.next.Yielded)
+	slices.SortFunc(g.rivals, byName)
+	for _, rival := range g.rivals {
+		g.block(api.ReasonOtherGuard, fmt.Sprintf(
+			"DrainGuard %s already guards some of its members; delete one of the two, or narrow a selector", rival.Name))
+		if g.hasBudget {
+			rival.block(api.ReasonOtherGuard, fmt.Sprintf(
+				"DrainGuard %s guards some of its members too; delete one of the two, or narrow a selector", g.Name))
+		}
+	}
 }
 
 // foreignBudgets returns, sorted by name, those in the guards' namespace that are no guard's own.
@@ -92,35 +127,19 @@ func foreignBudgets(guards []*guard) []*budget.Budget {
 
 func (g *guard) checkForeignBudgets(foreign []*budget.Budget) {
 	if g.Budget != nil && !g.hasBudget {
-		g.block(api.ReasonForeignBudget, fmt.Sprintf("someone else's PodDisruptionBudget has the name %s; delete it, or rename the guard",
-			g.Name))
+		g.blockOnBudget(g.Budget, fmt.Sprintf("someone else's PodDisruptionBudget has the name %s; delete it, or rename the guard", g.Name))
 	}
 	for _, b := range foreign {
 		if b.Name != g.Name && slices.ContainsFunc(g.Pods, func(pod *members.Pod) bool { return b.Selector.Matches(labels.Set(pod.Labels)) }) {
-			g.block(api.ReasonForeignBudget, fmt.Sprintf("PodDisruptionBudget %s also selects its members; "+
-				"delete that budget, or narrow either selector", b.Name))
+			g.blockOnBudget(b, fmt.Sprintf("PodDisruptionBudget %s also selects its members; delete that budget, or narrow either selector", b.Name))
 		}
 	}
 }
 
-// yield leaves contested pods to the senior guard, once that one's budget covers them. It reports whether no pod remains.
-func (g *guard) yield(claimed map[types.UID]*guard) (redundant bool) {
-	var rivals []string
-	for _, pod := range g.Pods {
-		senior := claimed[pod.UID]
-		if senior == nil {
-			continue
-		}
-		rivals = append(rivals, senior.Name)
-		if senior.trusted {
-			g.next.Yielded = append(g.next.Yielded, pod.UID)
-		}
+func (g *guard) blockOnBudget(b *budget.Budget, message string) {
+	cause := &api.Cause{Reason: api.ReasonForeignBudget, Message: message}
+	if !b.Ours { // else its guard is only being read, or has just been deleted
+		cause.Remedy = remedy.DeleteBudget(b.Namespace, b.Name)
 	}
-	if len(rivals) == 0 {
-		return false
-	}
-	slices.Sort(g.next.Yielded)
-	g.block(api.ReasonOtherGuard, fmt.Sprintf("DrainGuard %s already guards some of its members; delete one of the two, or narrow a selector",
-		slices.Min(rivals)))
-	return len(g.next.Yielded) == len(g.Pods)
+	g.blockWith(cause)
 }

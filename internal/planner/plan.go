@@ -24,8 +24,10 @@ type Plan struct {
 	Queue []Departure
 	// Wake is when the plan changes by the clock alone; zero if it does not.
 	Wake time.Time
-	// NodeMemory is for the next snapshot.
-	NodeMemory map[types.UID]NodeMemory
+	// Watch are the nodes of the queue whose Evictions the next snapshots should have.
+	Watch []string
+	// Carried is for the next snapshot.
+	Carried Carried
 }
 
 // Outcome is the plan for one guard.
@@ -81,18 +83,24 @@ type planner struct {
 	// departures are by node. queue has those that ask to leave and have members.
 	departures map[string]*departure
 	queue      []*departure
+	// noCanary are the nodes on which a canary's absence is no sign of a drain.
+	noCanary map[string]bool
 }
 
 // Decide plans every guard at once, since a departure is admitted by all or by none.
 // Each phase goes by what the earlier ones have decided, and says so.
 func Decide(s *Snapshot) *Plan {
 	p := &planner{Snapshot: s, plan: &Plan{}, now: record.Time(s.Now)}
+	p.plan.Carried = Carried{tickets: map[types.UID]record.Ticket{}, since: map[state]time.Time{}}
 	p.assignBudgets()
 	p.assessGuards()
+	p.findMissingCanaries()
 	p.findDrains()
+	p.meetOtherBudgets()
 	p.orderQueue()
 	p.reviewGrants()
 	p.admit()
+	p.nameDeadlocks()
 	p.endTurns()
 	p.chooseAllowances()
 	p.conclude()

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -21,6 +22,8 @@ type scene struct {
 	Snapshot
 	plan   *Plan
 	events []event.Event
+	// counted is the status that Kubernetes gives each budget.
+	counted policyv1.PodDisruptionBudgetStatus
 }
 
 var (
@@ -31,7 +34,7 @@ var (
 func newScene() *scene {
 	return &scene{Snapshot: Snapshot{
 		Now: time.Unix(1e9, 0), Settings: settings.Defaults(), Nodes: map[string]*members.Node{},
-		HasCanary: func(string) bool { return true },
+		HasCanary: func(string) bool { return true }, CanaryRefusal: func(string) string { return "" }, Evictions: map[string]*budget.Evictions{},
 	}}
 }
 
@@ -68,7 +71,12 @@ func (s *scene) after(d time.Duration) {
 	}
 	for changed := true; changed; {
 		s.plan, changed = Decide(&s.Snapshot), false
-		s.NodeMemory = s.plan.NodeMemory
+		s.Carried = s.plan.Carried
+		for _, node := range s.plan.Watch {
+			if s.Evictions[node] == nil {
+				changed, s.Evictions[node] = true, &budget.Evictions{}
+			}
+		}
 		for _, out := range s.plan.Guards {
 			g := out.Guard
 			if out.Status != nil {
@@ -78,8 +86,13 @@ func (s *scene) after(d time.Duration) {
 				continue
 			}
 			changed, g.Unchanged, s.events = true, s.Now, append(s.events, out.Events...)
+			selector := g.Selector
+			if out.Record != nil && out.Record.SpecHash != g.specHash {
+				selector = g.Budget.Selector
+			}
 			if g.Budget = nil; out.Record != nil {
-				g.Budget = &budget.Budget{Ours: true, Owner: g.UID, Intact: true, Record: out.Record}
+				g.Budget = &budget.Budget{Selector: selector, Ours: true, Owner: g.UID, Intact: true, Record: out.Record}
+				g.Budget.Status = s.counted
 			}
 		}
 	}

@@ -6,7 +6,6 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/budget"
@@ -24,19 +23,15 @@ type Snapshot struct {
 	Nodes    map[string]*members.Node
 	// HasCanary tells whether a live canary pod is bound to a node.
 	HasCanary func(node string) bool
-	Guards    []*Guard
+	// CanaryRefusal returns the API server's answer while it refuses to make a node's canary pod.
+	CanaryRefusal func(node string) string
+	Guards        []*Guard
 	// Incomplete says that a guard is left out because its pods are not known yet.
 	Incomplete bool
-	// NodeMemory is that of the last plan.
-	NodeMemory map[types.UID]NodeMemory
-}
-
-// NodeMemory is what a plan hands to the next about a node under maintenance.
-type NodeMemory struct {
-	// Signalled is when its cordon or other signal was first seen.
-	Signalled time.Time
-	// Ticket keeps its place in the queue the same in every plan, until the records have it.
-	Ticket record.Ticket
+	// Evictions has the nodes of the last plan's Watch that have been read.
+	Evictions map[string]*budget.Evictions
+	// Carried is the last plan's.
+	Carried Carried
 }
 
 // Guard is a DrainGuard with what surrounds it.
@@ -75,7 +70,7 @@ type Memory struct {
 	LastRecord *record.Record
 	// Wrote says that this process has written the budget.
 	Wrote bool
-	// WriteError is a recent failure to carry a plan out.
+	// WriteError is a recent failure to carry a plan out, or a refusal that still stands.
 	WriteError string
 }
 
@@ -84,10 +79,19 @@ func (g *Guard) SettledAt() time.Time {
 	return g.Unchanged.Add(time.Duration(g.Spec.SettleSeconds) * time.Second)
 }
 
+// ReportedFault is what the status says that a controller cannot do for the guard, or "". Others need not meet that fault.
+func (g *Guard) ReportedFault() string {
+	cannotWatch := g.Status.Shows(api.ConditionReady, api.ReasonInvalid) && g.Status.ObservedGeneration == g.Generation
+	if cannotWatch || g.Status.Shows(api.ConditionReady, api.ReasonWriteFailed) {
+		return g.Status.Condition(api.ConditionReady).Message
+	}
+	return ""
+}
+
 // NewBudget returns the guard's budget as it is with a record.
 func (g *Guard) NewBudget(r *record.Record) (*policyv1.PodDisruptionBudget, error) {
 	return budget.Build(g.DrainGuard, r, g.Budget, budget.Options{
-		KeepSelector: g.SpecError != nil, NeedsMaxUnavailable: g.Check.NeedsMaxUnavailable,
+		KeepSelector: g.SpecError != nil || r.SpecHash != g.specHash, NeedsMaxUnavailable: g.Check.NeedsMaxUnavailable,
 	})
 }
 

@@ -22,7 +22,7 @@ func (p *planner) status(g *guard) *api.Status {
 		Members: int32(len(g.members)), Down: int32(len(g.down)), Queued: int32(len(g.waiters)),
 	}
 	for _, m := range g.members.First(api.MaxListed, func(m *members.Member) bool { return m.Down() || m.Exempt }) {
-		down := api.DownMember{ID: m.ID, Node: m.Node, Excused: m.Exempt}
+		down := api.DownMember{ID: m.ID, Node: m.Node, Excused: m.Exempt, Overdue: m.Overdue}
 		if g.Limits.Placement.HasDomains() {
 			down.Domain = m.Domain
 		}
@@ -32,30 +32,57 @@ func (p *planner) status(g *guard) *api.Status {
 		s.Turn = &api.Turn{Domain: turn.Domain, Nodes: listed(turn.Nodes()), Began: statusTime(turn.Began)}
 	}
 	for _, d := range listed(g.waiters) {
-		wait := d.waits[0]
-		waiter := api.Waiter{Node: d.Node, Since: statusTime(d.Since), Reason: wait.Reason, Message: wait.String()}
-		if wait.Guard == g.Key() {
-			waiter.Detail = wait.Message
-		}
-		s.Waiting = append(s.Waiting, waiter)
+		s.Waiting = append(s.Waiting, g.waiter(d))
 	}
+	s.WaitingGroups = g.waitingGroups()
 	s.Phase, s.Message = p.phase(g, s)
 
 	set := func(condition string, holds bool, why api.Cause) {
 		status := metav1.ConditionFalse
 		if holds {
 			status = metav1.ConditionTrue
+		} else if condition == api.ConditionBreached && why.Reason == api.ReasonUnknown {
+			status = metav1.ConditionUnknown
 		}
 		meta.SetStatusCondition(&s.Conditions, metav1.Condition{
 			Type: condition, Status: status, Reason: string(why.Reason), Message: why.Message,
 			ObservedGeneration: g.Generation, LastTransitionTime: statusTime(p.Now),
 		})
 	}
-	ready, health, risk := g.readiness(), g.health(), g.risk()
+	ready, health, risk, breach := g.readiness(), g.health(), p.risk(g), p.breach(g)
 	set(api.ConditionReady, ready.Reason == api.ReasonGuarding, ready)
 	set(api.ConditionHealthy, health.Reason == api.ReasonMembersUp, health)
 	set(api.ConditionAtRisk, risk.Reason != api.ReasonNoneFound, risk)
+	set(api.ConditionBreached, breach.Reason == api.ReasonBreached, breach)
 	return s
+}
+
+func (g *guard) waiter(d *departure) api.Waiter {
+	wait := d.waits[0]
+	waiter := api.Waiter{Node: d.Node, Since: statusTime(d.Since), Reason: wait.Reason, Message: wait.String()}
+	if wait.Guard == g.Key() {
+		waiter.Detail = wait.Message
+	}
+	return waiter
+}
+
+func (g *guard) waitingGroups() (groups []api.WaitingGroup) {
+	var waits []Wait
+	for _, d := range g.waiters {
+		wait := d.waits[0]
+		i := slices.Index(waits, wait)
+		if i < 0 && len(waits) == api.MaxGroups {
+			continue
+		}
+		if i < 0 {
+			i, waits = len(waits), append(waits, wait)
+			groups = append(groups, api.WaitingGroup{Waiter: g.waiter(d), Remedy: wait.Remedy})
+		}
+		if groups[i].Count++; groups[i].Count <= api.MaxNamed {
+			groups[i].Nodes = append(groups[i].Nodes, d.Node)
+		}
+	}
+	return groups
 }
 
 func listed[T any](all []T) []T { return all[:min(len(all), api.MaxListed)] }
@@ -88,8 +115,6 @@ func (p *planner) phase(g *guard, s *api.Status) (api.Phase, string) {
 		return api.Recovering, g.health().Message
 	case s.Turn != nil:
 		return api.Recovering, awaitingCheck
-	case len(g.members) == 0:
-		return api.Idle, "no pod matches the selector"
 	}
 	return api.Idle, "ready for a drain"
 }
@@ -108,6 +133,8 @@ func (g *guard) health() api.Cause {
 	switch {
 	case g.unknown:
 		return api.Cause{Reason: api.ReasonUnknown, Message: "its members cannot be read"}
+	case len(g.members) == 0:
+		return api.Cause{Reason: api.ReasonNoMembers, Message: "it has no members"}
 	case len(g.down) > 0:
 		return api.Cause{Reason: api.ReasonMembersDown, Message: g.down.DescribeDown()}
 	case g.check.fails():
@@ -116,26 +143,6 @@ func (g *guard) health() api.Cause {
 		return api.Cause{Reason: api.ReasonCheckPending, Message: awaitingCheck}
 	}
 	return api.Cause{Reason: api.ReasonMembersUp, Message: "every member that counts is up"}
-}
-
-func (g *guard) risk() api.Cause {
-	switch missingLabel := g.Limits.Placement.MissingLabel(g.members); {
-	case missingLabel != "":
-		return api.Cause{Reason: api.ReasonUnknownDomain, Message: missingLabel}
-	case g.openNeighbour != "":
-		return api.Cause{Reason: api.ReasonTwoOpenGuards, Message: fmt.Sprintf(
-			"guard %s is Open on the same nodes, so two drains can deadlock; set idle: Closed on one", g.openNeighbour)}
-	case len(g.next.Lapsed) > 0:
-		return api.Cause{Reason: api.ReasonExcuseLapsed, Message: fmt.Sprintf(
-			"the excuse of %s lapsed when it was Ready; remove it from spec.excused", members.Enumerate(g.next.Lapsed))}
-	case g.uncountable && g.Check.NeedsMaxUnavailable:
-		return api.Cause{Reason: api.ReasonCannotSeal, Message: "more pods are Ready than their owners ask for, or some have no owner, " +
-			"so Kubernetes may let that many be evicted; remove them, or narrow the selector"}
-	case g.uncountable && g.Spec.Idle == api.Open:
-		return api.Cause{Reason: api.ReasonCannotOpen, Message: "Kubernetes cannot count these pods against their owners' replicas, " +
-			"so the budget stays closed at rest"}
-	}
-	return api.Cause{Reason: api.ReasonNoneFound, Message: "nothing to report"}
 }
 
 // statusEvents are those for the step from the guard's status to a new one.
@@ -153,11 +160,17 @@ func (g *guard) eventsOf(s *api.Status) (events []event.Event) {
 		}
 		events = append(events, e)
 	}
-	if s.Phase == api.Held || s.Phase == api.Blocked {
+	empty := s.Shows(api.ConditionReady, api.ReasonNoMembers)
+	if empty {
+		add("", nil, true, api.ReasonNoMembers, s.Condition(api.ConditionReady).Message)
+	}
+	if s.Phase == api.Held || s.Phase == api.Blocked && !empty {
 		add(s.Message, nil, s.Phase == api.Blocked, api.Reason(s.Phase), s.Message)
 	}
-	if risk := meta.FindStatusCondition(s.Conditions, api.ConditionAtRisk); risk != nil && risk.Status == metav1.ConditionTrue {
-		add("", nil, true, api.Reason(risk.Reason), risk.Message)
+	for _, c := range []metav1.Condition{s.Condition(api.ConditionBreached), s.Condition(api.ConditionAtRisk)} {
+		if c.Status == metav1.ConditionTrue {
+			add("", nil, true, api.Reason(c.Reason), c.Message)
+		}
 	}
 	for _, w := range s.Waiting {
 		if w.Reason != api.WaitCheck && w.Reason != api.WaitSettling {
@@ -171,7 +184,7 @@ func (g *guard) eventsOf(s *api.Status) (events []event.Event) {
 // speaksFor returns a waiting node if g is the first of its guards, which all have the same to say.
 func (g *guard) speaksFor(node string) *members.Node {
 	for _, d := range listed(g.waiters) {
-		if d.Node == node && d.shares[slices.IndexFunc(d.shares, func(s *share) bool { return len(s.waiting) > 0 })].guard == g {
+		if d.Node == node && d.shares[max(0, slices.IndexFunc(d.shares, func(s *share) bool { return len(s.waiting) > 0 }))].guard == g {
 			return d.node
 		}
 	}

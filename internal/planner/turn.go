@@ -77,13 +77,17 @@ func (p *planner) review(d *departure) {
 // objection says why a share's grants no longer hold; "" if they do.
 func (p *planner) objection(d *departure, s *share) string {
 	g, asking := s.guard, s.granted.Counted()
-	switch stop, refusal := g.stop(), g.Limits.Refusal(g.count, asking); {
+	switch stop, refusal, order := g.stop(), g.Limits.Refusal(g.count, asking), g.orderWait(asking); {
 	case stop != nil:
 		return stop.String()
 	case d.backingOff(p.Now):
 		return "its turn went unused"
 	case refusal != nil:
-		return p.explainRefusal(d, g, refusal).String()
+		return p.explainRefusal(d, g, asking, refusal).String()
+	case order != nil:
+		return order.String()
+	case d.isKept() && !d.goesLast() && !d.lostMembers:
+		return d.budgetWait(g).String()
 	case len(asking) == 0 || g.check.stillHolds(g.turnDomains()):
 		return ""
 	case g.check.fails():

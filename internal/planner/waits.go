@@ -1,14 +1,15 @@
 package planner
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/limit"
 	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/remedy"
 )
 
 // Wait is one guard's reason to keep a departure waiting.
@@ -17,17 +18,27 @@ type Wait struct {
 	Guard   string
 	Reason  api.WaitReason
 	Message string
+	// Remedy, unless empty, is a command that ends it.
+	Remedy string
+	// endless says that no end of the turn that it waits for is in sight.
+	endless bool
+}
+
+func (w *Wait) remedied(command string) *Wait {
+	w.Remedy = command
+	return w
 }
 
 func (w Wait) String() string { return "guard " + w.Guard + ": " + w.Message }
 
 // brief waits end by themselves. A departure with no other kind keeps its place ahead of later ones.
 func (w Wait) brief() bool {
-	return w.Reason == api.WaitTurn || w.Reason == api.WaitCheck || w.Reason == api.WaitSettling
+	return w.Reason == api.WaitTurn && !w.endless || w.Reason == api.WaitCheck || w.Reason == api.WaitSettling
 }
 
 var weightiestFirst = []api.WaitReason{
-	api.WaitDeadlock, api.WaitHold, api.WaitBlocked, api.WaitRepair, api.WaitHealth, api.WaitTurn, api.WaitSettling, api.WaitCheck,
+	api.WaitDeadlock, api.WaitHold, api.WaitBlocked, api.WaitRepair, api.WaitHealth, api.WaitTurn, api.WaitBudget,
+	api.WaitSettling, api.WaitCheck,
 }
 
 func byWeight(a, b Wait) int {
@@ -42,108 +53,111 @@ func (g *guard) wait(reason api.WaitReason, message string) *Wait {
 func (g *guard) stop() *Wait {
 	switch {
 	case g.Spec.Hold != "":
-		return g.wait(api.WaitHold, fmt.Sprintf("on hold (%s); clear spec.hold to go on", g.hold))
+		return g.wait(api.WaitHold, fmt.Sprintf("on hold (%s); clear spec.hold to go on", g.hold)).
+			remedied(remedy.PatchSpec(g.DrainGuard, `{"hold":null}`, "once whoever set the hold agrees"))
 	case g.hold != "":
 		return g.wait(api.WaitHold, fmt.Sprintf("all guards are on hold (%s); remove BULKHEAD_HOLD from the ConfigMap bulkhead-config to go on",
 			g.hold))
 	case g.blocked != nil:
-		return g.wait(api.WaitBlocked, g.blocked.Message)
+		return g.wait(api.WaitBlocked, g.blocked.Message).remedied(g.blocked.Remedy)
 	}
 	return nil
 }
 
+func (d *departure) backoffWait(g *guard) *Wait {
+	message := "its last turn went unused, and it is offered another at " + d.Since.Format("15:04:05 MST")
+	if d.node.Cordoned {
+		message += "; uncordon it if the drain is over"
+	}
+	return g.wait(api.WaitBackoff, message).remedied(remedy.EndDrain(d.node, "then drain it again, if that is still wanted"))
+}
+
 // explainRefusal says why a limit refuses a departure, and what would change that.
-func (p *planner) explainRefusal(d *departure, g *guard, refusal *limit.Refusal) *Wait {
-	var broken, own members.List
-	var inTurn []string
+func (p *planner) explainRefusal(d *departure, g *guard, asking members.List, refusal *limit.Refusal) *Wait {
+	var broken, own, inTurn members.List
 	for _, m := range refusal.Obstacles {
 		switch other := p.departures[m.Node]; {
-		case m.Node == "":
-			return g.wait(api.WaitRepair, describeUnplaced(m))
+		case m.Overdue, m.Node == "":
+			broken = append(broken, m)
 		case m.Node == d.Node && !m.Leaving:
 			own = append(own, m)
 		case m.Leaving || other != nil && other.asks || g.next.Turn.Names(m.ID):
-			inTurn = append(inTurn, m.Node)
+			inTurn = append(inTurn, m)
 		default:
 			broken = append(broken, m)
 		}
 	}
+	if order := g.orderWait(refusal.Obstacles.Where(func(m *members.Member) bool { return m.Pod == nil })); order != nil {
+		return order
+	}
 	switch {
 	case len(broken) == 0 && len(inTurn) > 0:
-		slices.Sort(inTurn)
-		holder := members.Enumerate(slices.Compact(inTurn))
-		if g.Limits.Placement.HasDomains() {
-			holder = members.DescribeDomain(refusal.Obstacles[0].Domain) + " (" + holder + ")"
-		}
-		return g.wait(api.WaitTurn, fmt.Sprintf("it is the turn of %s, until its members are Ready again; "+
-			"if they cannot move, finish there and uncordon", holder))
+		return p.turnWait(g, inTurn)
 	case len(broken) == 0 && len(own) > 0:
-		return g.wait(api.WaitRepair, fmt.Sprintf(
-			"the node has more members than can be down together, and %s; it must run on another node before the next may leave",
-			own.DescribeDown()))
+		return g.wait(api.WaitRepair, fmt.Sprintf("the node has more members than can be down together, and %s; it must run on another node "+
+			"before the next may leave. If it cannot move, accept the outage with kubectl delete pod", own.DescribeDown())).
+			remedied(remedy.DeleteMembers(g.DrainGuard, d.shareOf(g).waiting.With(d.shareOf(g).granted...)))
 	}
-	return g.wait(api.WaitRepair, refusal.Explain(g.count, broken))
+	message, command := refusal.Explain(&limit.Refused{Guard: g.DrainGuard, Count: g.count, Asking: asking, Broken: broken})
+	if unplaced := broken.First(1, func(m *members.Member) bool { return m.Node == "" }); len(unplaced) > 0 {
+		message = describeUnplaced(unplaced[0])
+	} else if len(broken) > 0 && p.Nodes[broken[0].Node] == nil {
+		message = "node " + broken[0].Node + " is gone: " + message
+	}
+	return g.wait(api.WaitRepair, message).remedied(command)
+}
+
+// turnWait is for members that other drains have taken, or are about to.
+func (p *planner) turnWait(g *guard, away members.List) *Wait {
+	nodes := sets.New[string]()
+	for _, m := range away {
+		nodes.Insert(m.Node)
+	}
+	holder := members.Enumerate(sets.List(nodes))
+	if g.Limits.Placement.HasDomains() {
+		holder = members.DescribeDomain(away[0].Domain) + " (" + holder + ")"
+	}
+	wait := g.wait(api.WaitTurn, fmt.Sprintf("it is the turn of %s, until its members are Ready again", holder))
+	// Nodes that share no guard with a long turn need not wait for it, behind those that do.
+	wait.endless = len(g.next.Turn.Grants) > 0 && p.due(g.next.Turn.Began.Add(readyWithin))
+	var cordoned bool
+	var drained []string
+	for _, node := range sets.List(nodes) {
+		other := p.departures[node]
+		if other == nil {
+			continue
+		}
+		wait.endless = wait.endless || other.stuck || len(other.waits) > 0 && !other.waits[0].brief()
+		cordoned = cordoned || other.node.Cordoned
+		if other.node.Cordoned && !other.hasWaiting() && !other.hasGrants() {
+			drained = append(drained, node)
+		}
+	}
+	if cordoned {
+		wait.Message += "; if they cannot move, finish there and uncordon"
+	}
+	if len(drained) > 0 {
+		wait.Remedy = remedy.Uncordon(drained)
+	}
+	return wait
 }
 
 // explainCheck finds the way out for a node that is half drained, when a fault
 // calls for a pass that members kept out by a cordon may prevent.
 func (g *guard) explainCheck(d *departure, reason api.WaitReason, message string) *Wait {
+	wait := g.wait(reason, message)
 	switch unplaced := g.down.First(1, func(m *members.Member) bool { return m.Node == "" }); {
 	case reason != api.WaitHealth:
 	case len(unplaced) > 0:
-		message += "; " + describeUnplaced(unplaced[0])
+		wait.Message += "; " + describeUnplaced(unplaced[0])
 	case d.begun:
 		d.await(g.down)
-		if g.down.Any(func(m *members.Member) bool { return m.Node == d.Node && m.Left() }) {
-			message += "; if it needs the members that have left this node, uncordon the node, and drain it again once the check passes"
+		if d.node.Cordoned && g.down.Any(func(m *members.Member) bool { return m.Node == d.Node && m.Left() }) {
+			wait.Message += "; if it needs the members that have left this node, uncordon the node, and drain it again once the check passes"
+			wait.Remedy = remedy.EndDrain(d.node, "if the check needs the members that have left it; stop its drain first")
 		}
 	}
-	return g.wait(reason, message)
-}
-
-// await notes the other nodes that members in d's way have left.
-func (d *departure) await(inTheWay members.List) {
-	for _, m := range inTheWay.First(limit.MaxObstacles, func(m *members.Member) bool { return m.Down() && m.Left() && m.Node != d.Node }) {
-		d.awaits = append(d.awaits, m.Node)
-	}
-}
-
-// nameDeadlocks finds departures that each wait for a member that left the other's node.
-// Only Open budgets, and pods that left without a grant, can bring that about.
-func (p *planner) nameDeadlocks() {
-	for _, d := range p.queue {
-		if !d.begun || len(d.awaits) == 0 {
-			continue
-		}
-		cycle := p.pathTo(d, d, map[*departure]bool{})
-		if cycle == nil {
-			continue
-		}
-		var nodes []string
-		for _, other := range cycle {
-			nodes = append(nodes, other.Node)
-		}
-		slices.Sort(nodes)
-		last := slices.MaxFunc(cycle, func(a, b *departure) int { return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.Node, b.Node)) })
-		d.waits = slices.Insert(d.waits, 0, Wait{Guard: d.waits[0].Guard, Reason: api.WaitDeadlock, Message: fmt.Sprintf(
-			"%s each wait for a member that has left the other; stop the drain of %s and uncordon it", members.Enumerate(nodes), last.Node)})
-	}
-}
-
-func (p *planner) pathTo(goal, from *departure, seen map[*departure]bool) []*departure {
-	seen[from] = true
-	for _, node := range from.awaits {
-		next := p.departures[node]
-		if next == goal {
-			return []*departure{from}
-		}
-		if next != nil && !seen[next] {
-			if path := p.pathTo(goal, next, seen); path != nil {
-				return append(path, from)
-			}
-		}
-	}
-	return nil
+	return wait
 }
 
 func describeArriving(m *members.Member) string {

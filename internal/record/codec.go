@@ -37,6 +37,9 @@ type version1 struct {
 	Owners        []int    `json:"owners"`
 	PassedDomains []int    `json:"passedPlaces,omitempty"`
 	PassedStamps  []uint32 `json:"passedStamps,omitempty"`
+	NoCanaryNodes []int    `json:"noCanary,omitempty"`
+	// Starting points into IDs.
+	Starting []int `json:"starting,omitempty"`
 }
 
 // Encode returns the record as an annotation's value, tied to the digest of a budget's spec.
@@ -64,7 +67,10 @@ func (r *Record) stored(specDigest string) *version1 {
 		}
 		return i
 	}
-	for _, e := range r.Roster {
+	for i, e := range r.Roster {
+		if e.Starting {
+			s.Starting = append(s.Starting, i)
+		}
 		domain := -1
 		if e.Domain != e.Node {
 			domain = name(e.Domain)
@@ -74,6 +80,9 @@ func (r *Record) stored(specDigest string) *version1 {
 	}
 	for _, domain := range slices.Sorted(maps.Keys(r.Passed)) {
 		s.PassedDomains, s.PassedStamps = append(s.PassedDomains, name(domain)), append(s.PassedStamps, r.Passed[domain])
+	}
+	for _, node := range r.NoCanary {
+		s.NoCanaryNodes = append(s.NoCanaryNodes, name(node))
 	}
 	return s
 }
@@ -121,6 +130,7 @@ func (s *version1) record() (*Record, error) {
 			return nil, errors.New("the record's roster is out of order")
 		}
 		e := Entry{ID: id, Node: name(s.Nodes[i]), Owner: name(s.Owners[i])}
+		_, e.Starting = slices.BinarySearch(s.Starting, i)
 		e.Domain = e.Node
 		if s.Domains[i] != -1 {
 			e.Domain = name(s.Domains[i])
@@ -132,6 +142,9 @@ func (s *version1) record() (*Record, error) {
 	}
 	for i, domain := range s.PassedDomains {
 		r.Passed[name(domain)] = s.PassedStamps[i]
+	}
+	for _, node := range s.NoCanaryNodes {
+		r.NoCanary = append(r.NoCanary, name(node))
 	}
 	if err != nil {
 		return nil, err

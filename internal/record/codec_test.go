@@ -77,3 +77,16 @@ func TestLargestRosterFits(t *testing.T) {
 		t.Errorf("with ids that do not compress: %v", err)
 	}
 }
+
+func TestFieldsThatARecordMayLackReadBack(t *testing.T) {
+	want := fullRecord()
+	want.Miscounted, want.NoCanary, want.Roster[1].Starting = 3, []string{"a1", "z9"}, true
+	text, err := want.Encode("digest")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, _, err := Decode(text)
+	if diff := cmp.Diff(want, got); err != nil || diff != "" || got.Equal(fullRecord()) {
+		t.Errorf("%v\n%s", err, diff)
+	}
+}

@@ -1,5 +1,5 @@
-// Package record defines what is stored for a guard, and its format. Any change to what is
-// encoded or hashed here needs a new version, and a way to open the old one.
+// Package record defines what is stored for a guard, and its format. A field may be added if its absence means
+// what records meant before. Any other change to what is encoded or hashed needs a new version, and a way to open the old one.
 package record
 
 import (
@@ -29,7 +29,11 @@ type Record struct {
 	Hinted []types.UID `json:"hinted,omitempty"`
 	// Overflow is the number of members at which the record did not fit.
 	Overflow int `json:"overflow,omitempty"`
+	// Miscounted is the number of members at which Kubernetes expected fewer.
+	Miscounted int `json:"miscounted,omitempty"`
 
+	// NoCanary are the sorted nodes on which a cordon says nothing, since they had no canary before it.
+	NoCanary []string `json:"-"`
 	// Roster is sorted by id.
 	Roster []Entry `json:"-"`
 	// Passed holds each domain's stamp as of when the check last passed.
@@ -62,6 +66,8 @@ type Entry struct {
 	Node, Domain string
 	// Owner says how long to remember it; package members gives its values.
 	Owner string
+	// Starting says that it has yet to be Ready for the first time.
+	Starting bool
 }
 
 // Turn is open while it has grants.
@@ -124,6 +130,7 @@ func (r *Record) Equal(o *Record) bool {
 	return r.SpecHash == o.SpecHash && r.Allowance == o.Allowance && r.Settling == o.Settling && r.Overflow == o.Overflow &&
 		r.Turn.Domain == o.Turn.Domain && r.Turn.Began.Equal(o.Turn.Began) && slices.Equal(r.Turn.Grants, o.Turn.Grants) &&
 		slices.Equal(r.Queue, o.Queue) && slices.Equal(r.Yielded, o.Yielded) && slices.Equal(r.Lapsed, o.Lapsed) &&
+		r.Miscounted == o.Miscounted && slices.Equal(r.NoCanary, o.NoCanary) &&
 		slices.Equal(r.Hinted, o.Hinted) && slices.Equal(r.Roster, o.Roster) && maps.Equal(r.Passed, o.Passed)
 }
 

@@ -61,7 +61,7 @@ var Table = keys.Table[Values]{Keys: []keys.Key[Values]{
 		"How long admitted pods may stay up before their drain counts as abandoned."),
 	keys.New("BULKHEAD_HOLD", "", keys.Scalar("any text", parseHold),
 		func(v *Values) *string { return &v.Hold },
-		"Holds every guard, and is shown as the reason. Blank or `false` is no hold."),
+		"Holds every guard, and is shown as the reason. Blank or `false` is no hold.").ClippedBy(clipHold),
 	keys.New("BULKHEAD_WIPE_MODE", "signatures", keys.OneOf("signatures", "discard", "zero"),
 		func(v *Values) *string { return &v.WipeMode },
 		"How released disks are wiped."),
@@ -88,6 +88,10 @@ func parseHold(text string) (string, error) {
 	if on, err := keys.Bool().Parse(text); err == nil && !on {
 		return "", nil
 	}
-	text = strings.Join(strings.Fields(text), " ")
-	return strings.ToValidUTF8(text[:min(len(text), maxHoldBytes)], ""), nil
+	return text, nil
+}
+
+func clipHold(text string) string {
+	text = strings.Join(strings.Fields(strings.ToValidUTF8(strings.TrimPrefix(text, "\ufeff"), "?")), " ")
+	return strings.ToValidUTF8(text[:min(len(text), maxHoldBytes)], "")
 }

@@ -45,10 +45,11 @@ func TestHold(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "", " \n": "", "False": "", "off": "", "true": "true", "no drains today": "no drains today",
 		"x" + strings.Repeat("é", 200): "x" + strings.Repeat("é", 127),
+		strings.Repeat("x", 1<<20):     strings.Repeat("x", 256), strings.Repeat(" ", 1<<20) + "late": "late", "\xff\xfe": "?", "\ufefffalse": "",
 	} {
 		input := keys.Layers{ConfigMap: map[string]string{"BULKHEAD_HOLD": text}, Environment: map[string]string{"BULKHEAD_HOLD": "older"}}
 		if got := Table.Resolve(input, keys.Layers{}).Values.Hold; got != want {
-			t.Errorf("hold %q reads as %q, want %q", text, got, want)
+			t.Errorf("hold %.40q reads as %q, want %q", text, got, want)
 		}
 	}
 }

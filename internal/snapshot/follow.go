@@ -71,10 +71,9 @@ func (s *Source) followOne(g *informers.Guard) *followed {
 
 func (s *Source) watchNamespace(name string) *namespace {
 	if s.namespaces[name] == nil {
-		n := &namespace{budgets: s.watches.Budgets(s.Budgets.Resource, name), statefulSets: s.watches.StatefulSets(name)}
-		n.budgets.Handle("budget", informers.BudgetChanged, func(*informers.Budget) { s.Replan() })
+		n := &namespace{budgets: s.watchBudgets(name), statefulSets: s.watches.StatefulSets(name)}
 		n.statefulSets.Handle("owner", informers.OwnerChanged, func(*informers.Owner) { s.Replan() })
-		s.replanOnFailure(n.budgets, n.statefulSets)
+		s.replanOnFailure(n.statefulSets)
 		s.namespaces[name] = n
 	}
 	return s.namespaces[name]
@@ -96,11 +95,11 @@ func (s *Source) watchSelection(scope informers.Scope) *selection {
 func (s *Source) closeAllBut(namespaces sets.Set[*namespace], selections sets.Set[*selection]) {
 	for name, n := range s.namespaces {
 		if !namespaces.Has(n) {
-			n.budgets.Close()
 			n.statefulSets.Close()
 			delete(s.namespaces, name)
 		}
 	}
+	s.closeIdleBudgets()
 	for scope, l := range s.selections {
 		if selections.Has(l) {
 			continue

@@ -1,5 +1,5 @@
 // Package snapshot keeps the watches that the guards call for, and puts what they hold into a planner.Snapshot.
-// Nodes, guards and canary pods are always watched; all else only where a guard asks.
+// Nodes, guards and canary pods are always watched; all else only where a guard or a drain asks.
 package snapshot
 
 import (
@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"bulkhead.dev/bulkhead/informers"
@@ -30,7 +31,9 @@ type Source struct {
 	// the members on it may have. Set them before the watches run; they must not block.
 	Replan      func()
 	NodeChanged func(node string)
-	Budgets     *kube.Budgets
+	// CanaryRefusal is as in planner.Snapshot.
+	CanaryRefusal func(node string) string
+	Budgets       *kube.Budgets
 
 	env        *kube.Env
 	watches    *informers.Watches
@@ -38,7 +41,6 @@ type Source struct {
 	nodes      *informers.Cache[informers.Node]
 	guards     *informers.Cache[informers.Guard]
 	canaryPods *informers.Cache[informers.CanaryPod]
-	canariesOn func(node string) []*informers.CanaryPod
 	// nodeLabels are those that give some guard its failure domains.
 	nodeLabels atomic.Pointer[[]string]
 
@@ -46,6 +48,9 @@ type Source struct {
 	followed   map[types.UID]*followed
 	selections map[informers.Scope]*selection
 	namespaces map[string]*namespace
+	// budgets are by namespace, and nodePods by node.
+	budgets  map[string]*informers.Cache[informers.Budget]
+	nodePods map[string]*informers.Cache[informers.NodePod]
 }
 
 // New opens the watches that are always needed.
@@ -58,13 +63,13 @@ func New(ctx context.Context, env *kube.Env, watches *informers.Watches) (*Sourc
 		return nil, errors.New("the DrainGuard CRD is not installed: run `kubectl apply -k manifests`")
 	}
 	s := &Source{
-		Replan: func() {}, NodeChanged: func(string) {}, env: env, watches: watches,
+		Replan: func() {}, NodeChanged: func(string) {}, CanaryRefusal: func(string) string { return "" }, env: env, watches: watches,
 		nodes: watches.Nodes(), guards: watches.Guards(), canaryPods: watches.CanaryPods(env.Namespace),
 		selections: map[informers.Scope]*selection{}, namespaces: map[string]*namespace{},
+		budgets: map[string]*informers.Cache[informers.Budget]{}, nodePods: map[string]*informers.Cache[informers.NodePod]{},
 	}
 	s.queue = workqueue.New("guards", time.Second, s.sync)
 	s.nodeLabels.Store(new([]string))
-	s.canariesOn = s.canaryPods.Index("node", func(pod *informers.CanaryPod) string { return pod.Node })
 	nodeChanged := func(before, after *informers.Node) bool {
 		return informers.NodeChanged(before, after, *s.nodeLabels.Load())
 	}
@@ -115,10 +120,15 @@ func (s *Source) WaitForGuards(ctx context.Context) error {
 // Snapshot returns the state of the cluster, with no time, evidence or memory yet.
 func (s *Source) Snapshot() *planner.Snapshot {
 	guards, nodes := s.follow(), s.nodes.List()
+	withCanary := make(sets.Set[string], len(nodes))
+	for _, pod := range s.canaryPods.List() {
+		withCanary.Insert(pod.Node)
+	}
 	snapshot := &planner.Snapshot{
 		Settings: s.env.Settings.Get(), Nodes: make(map[string]*members.Node, len(nodes)),
-		HasCanary: func(node string) bool { return len(s.canariesOn(node)) > 0 },
+		HasCanary: withCanary.Has, CanaryRefusal: s.CanaryRefusal,
 	}
+	snapshot.Evictions, _ = s.readEvictions() // a node that cannot be read is admitted without
 	for _, node := range nodes {
 		snapshot.Nodes[node.Name] = &node.State
 	}

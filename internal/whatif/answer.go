@@ -8,10 +8,13 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/budget"
 	"bulkhead.dev/bulkhead/internal/members"
 	"bulkhead.dev/bulkhead/internal/planner"
+	"bulkhead.dev/bulkhead/internal/remedy"
 )
 
 // Answer is the JSON of `bulkhead check`. Its fields are a promise to scripts.
@@ -32,6 +35,8 @@ type Obstacle struct {
 	Budget  string         `json:"budget,omitempty"`
 	Reason  api.WaitReason `json:"reason"`
 	Message string         `json:"message"`
+	// Remedy, unless empty, is a shell command that removes it. A comment in it says when to run it.
+	Remedy string `json:"remedy,omitempty"`
 }
 
 // Evidence is one run of a guard's check. All that it saw lies between Began and Ended.
@@ -56,6 +61,8 @@ func judgePlan(s *planner.Snapshot, plan *planner.Plan, node string) *Answer {
 	for _, out := range plan.Guards {
 		if slices.ContainsFunc(out.Guard.Pods, func(pod *members.Pod) bool { return pod.Node == node && !pod.Finished }) {
 			a.addGuard(out)
+		} else if status := statusOf(out); status.Shows(api.ConditionReady, api.ReasonNoMembers) {
+			a.Notes = append(a.Notes, "guard "+out.Guard.Key()+": "+status.Condition(api.ConditionReady).Message)
 		}
 	}
 	if s.Incomplete {
@@ -68,9 +75,9 @@ func judgePlan(s *planner.Snapshot, plan *planner.Plan, node string) *Answer {
 		return a
 	}
 	for _, wait := range plan.Queue[i].Waits {
-		// Settling comes after every other test has passed, and only a drain that has begun ends it.
-		if wait.Reason != api.WaitSettling {
-			a.Obstacles = append(a.Obstacles, Obstacle{Guard: wait.Guard, Reason: wait.Reason, Message: wait.Message})
+		// Settling comes after every other test has passed, and only a drain that has begun ends it. Budgets are judged apart.
+		if wait.Reason != api.WaitSettling && wait.Reason != api.WaitBudget {
+			a.Obstacles = append(a.Obstacles, Obstacle{Guard: wait.Guard, Reason: wait.Reason, Message: wait.Message, Remedy: wait.Remedy})
 		}
 	}
 	if plan.Queue[i].Partial {
@@ -80,9 +87,16 @@ func judgePlan(s *planner.Snapshot, plan *planner.Plan, node string) *Answer {
 	return a
 }
 
+func statusOf(out *planner.Outcome) *api.Status { return cmp.Or(out.Status, &out.Guard.Status) }
+
 func (a *Answer) addGuard(out *planner.Outcome) {
-	g := out.Guard
+	g, status := out.Guard, statusOf(out)
 	a.Guards = append(a.Guards, g.Key())
+	for _, c := range []metav1.Condition{status.Condition(api.ConditionBreached), status.Condition(api.ConditionAtRisk)} {
+		if c.Status == metav1.ConditionTrue {
+			a.Notes = append(a.Notes, "guard "+g.Key()+": "+c.Message)
+		}
+	}
 	if e := g.Evidence; e != nil {
 		a.Evidence = append(a.Evidence, Evidence{Guard: g.Key(), Passed: e.Passed, Reason: e.Reason, Began: e.Began, Ended: e.Ended})
 		if !e.Passed && meta.IsStatusConditionTrue(g.Status.Conditions, api.ConditionHealthy) {
@@ -90,15 +104,45 @@ func (a *Answer) addGuard(out *planner.Outcome) {
 				"either this is new, or you lack its way in (pods/proxy, pods/exec or --ceph-command)", g.Key()))
 		}
 	}
-	if out.Record != nil {
+	if out.Record != nil && !status.Shows(api.ConditionHealthy, api.ReasonUnknown) {
 		return
 	}
-	// With no budget the guard holds nothing back, but neither does it vouch for the drain.
-	ready := meta.FindStatusCondition(cmp.Or(out.Status, &g.Status).Conditions, api.ConditionReady)
+	// With no budget, or no members that it knows of, the guard has no say in the queue. But neither does it vouch for the drain.
+	ready := status.Condition(api.ConditionReady)
 	if api.Reason(ready.Reason) == api.ReasonNoBudget { // a quorum of 1 or 2, whose outage its author accepts
 		a.Notes = append(a.Notes, "guard "+g.Key()+": "+ready.Message)
 	} else {
 		a.Obstacles = append(a.Obstacles, Obstacle{Guard: g.Key(), Reason: api.WaitBlocked, Message: ready.Message})
+	}
+}
+
+// judgeBudgets adds what the eviction API would say of the budgets that the planner does not speak for.
+func (a *Answer) judgeBudgets(evictions *budget.Evictions, plan *planner.Plan) {
+	planned := map[string]bool{}
+	for _, out := range plan.Guards {
+		planned[out.Guard.Key()] = out.Record != nil && !statusOf(out).Shows(api.ConditionHealthy, api.ReasonUnknown)
+	}
+	for _, d := range evictions.Demands(func(*budget.Budget) bool { return true }) {
+		switch allowed := int(d.Status.DisruptionsAllowed); {
+		case planned[d.Key()] && d.Second == "":
+		case d.Verdict != budget.Allowed:
+			a.Obstacles = append(a.Obstacles, Obstacle{Budget: d.Key(), Reason: api.WaitBudget, Message: d.Refusal()})
+		case allowed < len(d.Pods):
+			a.Notes = append(a.Notes, fmt.Sprintf("budget %s lets %s leave only %d at a time", d.Key(), Few(d.Pods), allowed))
+		}
+	}
+}
+
+// judgeCanary takes a node that has not asked for a turn. A drain that is not seen is never admitted.
+func (a *Answer) judgeCanary(plan *planner.Plan) {
+	for _, out := range plan.Guards {
+		if out.Record != nil && slices.Contains(out.Record.NoCanary, a.Node) {
+			a.Obstacles = append(a.Obstacles, Obstacle{
+				Guard: out.Guard.Key(), Reason: api.WaitBlocked, Remedy: remedy.Ask(a.Node),
+				Message: "the node has no canary, so its drain would not be seen; mend that, or ask for its turn outright",
+			})
+			return
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	clientqueue "k8s.io/client-go/util/workqueue"
 
 	"bulkhead.dev/bulkhead/informers"
@@ -81,21 +82,30 @@ func (c *Cluster) Drain(ctx context.Context, node string) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	pods, budgets, err := c.readEvictions(ctx, node)
-	if err != nil {
-		return nil, err
-	}
 	answer := judgePlan(s, plan, node)
-	answer.judgeBudgets(pods, budgets, plan)
+	answer.judgeBudgets(s.Evictions[node], plan)
+	if !c.asks(node, s.Settings.DrainTaints) {
+		answer.judgeCanary(plan)
+	}
 	answer.Allowed = len(answer.Obstacles) == 0
 	return answer, nil
+}
+
+// asks tells whether a node has really asked for a turn.
+func (c *Cluster) asks(name string, drainTaints []string) bool {
+	node := c.source.Snapshot().Nodes[name]
+	return node != nil && planner.SignalOn(node, drainTaints).Asks
 }
 
 // plan runs the checks that the planner asks for, until it asks for nothing new. Each round has
 // a new snapshot, so that an answer about members that have since changed does not count.
 func (c *Cluster) plan(ctx context.Context, node string) (*planner.Snapshot, *planner.Plan, error) {
 	now, evidence := time.Now(), map[string]*check.Evidence{}
+	watched := sets.New(node)
 	for round := 0; ; round++ {
+		if err := c.source.WaitForNodes(ctx, watched); err != nil {
+			return nil, nil, fmt.Errorf("read the pods on draining nodes, and their budgets: %w", kube.WithoutRemedy(err))
+		}
 		s, err := c.snapshot(node, evidence)
 		if err != nil {
 			return nil, nil, err
@@ -103,6 +113,11 @@ func (c *Cluster) plan(ctx context.Context, node string) (*planner.Snapshot, *pl
 		// The clock stands still, or one slow check would outdate all the others.
 		s.Now = now
 		plan := planner.Decide(s)
+		if !watched.HasAll(plan.Watch...) || s.Evictions[node] == nil {
+			watched.Insert(plan.Watch...)
+			round-- // the queue's length bounds these
+			continue
+		}
 		open := slices.DeleteFunc(slices.Clone(plan.Guards), isAnswered)
 		if len(open) == 0 || round == maxRounds {
 			return s, plan, nil
@@ -134,7 +149,7 @@ func (c *Cluster) snapshot(node string, evidence map[string]*check.Evidence) (*p
 		if g.WatchError != nil { // the remedy that comes with it is for the controller
 			return nil, fmt.Errorf("guard %s: cannot %w", g.Key(), kube.WithoutRemedy(g.WatchError))
 		}
-		g.Evidence = evidence[g.Key()]
+		g.Evidence, g.WriteError = evidence[g.Key()], g.ReportedFault()
 	}
 	return s, nil
 }

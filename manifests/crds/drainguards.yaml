@@ -207,6 +207,9 @@ spec:
                       node: {type: string}
                       domain: {type: string}
                       excused: {type: boolean}
+                      overdue:
+                        description: It was lost to maintenance, and finishing there will not bring it back.
+                        type: boolean
                 turn:
                   description: The admission under way, until its members are back and healthy.
                   type: object
@@ -232,6 +235,27 @@ spec:
                         type: string
                       detail:
                         description: If that is this guard, the message without its name.
+                        type: string
+                waitingGroups:
+                  description: The nodes that wait, in up to 12 groups that each wait for the same thing.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      count: {type: integer, format: int32}
+                      nodes:
+                        description: The first 5, in order.
+                        type: array
+                        items: {type: string}
+                      node:
+                        description: The first. The next four fields are its own, as in waiting.
+                        type: string
+                      since: {type: string, format: date-time}
+                      reason: {type: string}
+                      message: {type: string}
+                      detail: {type: string}
+                      remedy:
+                        description: A shell command that ends the wait. A comment in it says when to run it.
                         type: string
                 conditions:
                   type: array

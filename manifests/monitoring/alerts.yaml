@@ -29,6 +29,26 @@ spec:
             description: "`bulkhead status -n {{ $labels.guard_namespace }}` names the fault."
             runbook: docs/troubleshooting.md#a-guard-is-blocked
 
+        # The counter shows a breach that began and ended between two scrapes.
+        - alert: BulkheadGuardBreached
+          expr: |
+            max by (guard_namespace, guard) (bulkhead_guard_condition{condition="Breached"}) == 1
+            or sum by (guard_namespace, guard) (increase(bulkhead_guard_breaches_total[5m])) > 0
+          labels: {severity: critical}
+          annotations:
+            summary: More of guard {{ $labels.guard_namespace }}/{{ $labels.guard }} is down than its limits allow, or has just been.
+            description: "The store may be out of service. The guard's Event Breached names the members."
+            runbook: docs/troubleshooting.md#a-limit-is-broken
+
+        - alert: BulkheadGuardAtRisk
+          expr: max by (guard_namespace, guard) (bulkhead_guard_condition{condition="AtRisk"}) == 1
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: Guard {{ $labels.guard_namespace }}/{{ $labels.guard }} does not give all the protection that its spec asks for.
+            description: "`bulkhead status -n {{ $labels.guard_namespace }}` says what is missing."
+            runbook: docs/troubleshooting.md#a-guard-is-at-risk
+
         - alert: BulkheadNoLeader
           expr: absent(leader_election_master_status{name="bulkhead"} == 1)
           for: 5m

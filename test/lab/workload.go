@@ -25,6 +25,8 @@ type Workload struct {
 	Portable bool
 	// Replicas is the number of portable members; zero means len(Nodes).
 	Replicas int
+	// Ordered gives a StatefulSet the podManagementPolicy OrderedReady.
+	Ordered bool
 	// Edit may change the pod template of member i; a StatefulSet has only that of member 0.
 	Edit func(i int, template *corev1.PodTemplateSpec)
 }
@@ -44,6 +46,9 @@ func (l *Lab) StatefulSet(t TB, w Workload) []corev1.Pod {
 			Replicas: ptr.To(int32(w.size())), ServiceName: w.Name, PodManagementPolicy: appsv1.ParallelPodManagement,
 			Selector: &metav1.LabelSelector{MatchLabels: own}, Template: w.template(0, own, w.Nodes),
 		},
+	}
+	if w.Ordered {
+		set.Spec.PodManagementPolicy = appsv1.OrderedReadyPodManagement
 	}
 	if !w.Portable {
 		set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{claim("data", "")}

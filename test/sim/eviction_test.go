@@ -2,10 +2,12 @@ package sim_test
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -19,9 +21,8 @@ import (
 type pdb struct {
 	budget.Budget
 	spec *record.Record
-
-	observed                  int64
-	allowed, healthy, desired int
+	// stores are those that its selector matches.
+	stores []*store
 }
 
 // flight is an eviction that has passed its budget, but not yet deleted its pod.
@@ -40,8 +41,9 @@ func (w *world) setBudget(s *store, b pdb) {
 	s.budget = &b
 }
 
-func (w *world) selects(b *pdb, pod *members.Pod) bool {
-	return !slices.ContainsFunc(b.spec.Turn.Grants, func(g record.Grant) bool {
+func (w *world) selects(b *pdb, s *store, pod *members.Pod) bool {
+	yielded := slices.Contains(b.spec.Yielded, types.UID(pod.Labels[api.PodLabel]))
+	return slices.Contains(b.stores, s) && !yielded && !slices.ContainsFunc(b.spec.Turn.Grants, func(g record.Grant) bool {
 		if w.without == uidLabel {
 			return g.Member == pod.Name
 		}
@@ -49,33 +51,60 @@ func (w *world) selects(b *pdb, pod *members.Pod) bool {
 	})
 }
 
-// recount is Kubernetes' disruption controller.
-func (w *world) recount(s *store) {
-	old := s.budget
-	b := *old
-	b.observed, b.healthy, b.Status.DisruptedPods = b.Generation, 0, nil
-	for _, pod := range s.pods {
-		switch {
-		case pod.Terminating || !w.selects(old, pod):
-		case !old.Status.DisruptedPods[pod.Name].Time.IsZero() && w.inFlight(pod):
-			b.Status.DisruptedPods = with(b.Status.DisruptedPods, pod.Name)
-		case pod.Ready:
-			b.healthy++
+// budgetsOf returns the stores whose guards' budgets select a pod of s.
+func (w *world) budgetsOf(s *store, pod *members.Pod) (holders []*store) {
+	for _, holder := range w.stores {
+		if holder.budget != nil && w.selects(holder.budget, s, pod) {
+			holders = append(holders, holder)
 		}
 	}
-	switch b.desired = len(s.wanted()); b.spec.Allowance {
+	return holders
+}
+
+var syncFailed = []metav1.Condition{{Type: policyv1.DisruptionAllowedCondition, Reason: policyv1.SyncFailedReason, Message: "no scale"}}
+
+// recount is Kubernetes' disruption controller.
+func (w *world) recount(holder *store) {
+	old := holder.budget
+	status, failed := policyv1.PodDisruptionBudgetStatus{ObservedGeneration: old.Generation}, false
+	for _, s := range old.stores {
+		counted := false
+		for _, pod := range s.pods {
+			if !w.selects(old, s, pod) {
+				continue
+			}
+			counted, failed = counted || pod.OwnerName != "", failed || pod == s.job || s.operated && !s.scales
+			switch {
+			case pod.Terminating:
+			case !old.Status.DisruptedPods[pod.Name].Time.IsZero() && w.inFlight(pod):
+				status.DisruptedPods = with(status.DisruptedPods, pod.Name)
+			case pod.Ready:
+				status.CurrentHealthy++
+			}
+		}
+		if counted {
+			status.ExpectedPods += int32(s.replicas)
+		}
+	}
+	switch status.DesiredHealthy = status.ExpectedPods; old.spec.Allowance {
 	case record.Open:
-		b.desired--
+		status.DesiredHealthy--
 	case record.Sealed:
-		b.desired = 1 << 30
+		status.DesiredHealthy, failed = 1<<30, false
 	}
-	b.allowed = max(0, b.healthy-b.desired)
-	if !maps.Equal(b.Status.DisruptedPods, old.Status.DisruptedPods) {
+	if status.ExpectedPods > 0 {
+		status.DisruptionsAllowed = max(0, status.CurrentHealthy-status.DesiredHealthy)
+	}
+	if failed { // the rest stays as it was
+		status = old.Status
+		status.DisruptionsAllowed, status.Conditions = 0, syncFailed
+	}
+	if !reflect.DeepEqual(status, old.Status) {
+		b := *old
+		b.Status = status
+		w.setBudget(holder, b)
 		w.changes++
-	} else if b.observed == old.observed && b.healthy == old.healthy && b.desired == old.desired && b.allowed == old.allowed {
-		return
 	}
-	w.setBudget(s, b)
 }
 
 func with(set map[string]metav1.Time, name string) map[string]metav1.Time {
@@ -90,19 +119,20 @@ func (w *world) inFlight(pod *members.Pod) bool {
 
 // evict is the eviction API, up to the deletion.
 func (w *world) evict(s *store, m *member) {
-	pod, b := m.pod, s.budget
+	pod, holders := m.pod, w.budgetsOf(s, m.pod)
 	f := flight{store: s, member: m, pod: pod, due: w.now.Add(settleSeconds*time.Second - time.Millisecond)}
 	switch {
-	case pod.Terminating || w.inFlight(pod):
+	case pod.Terminating || w.inFlight(pod) || len(holders) > 1:
 		return
-	case !w.selects(b, pod):
+	case len(holders) == 0:
 		w.seen.granted++
-	case !pod.Ready && b.healthy >= b.desired && b.desired > 0:
+	case !pod.Ready && holders[0].budget.sparesUnready():
 		f.unready = true
-	case b.observed == b.Generation && b.allowed > 0:
-		spent := *b
-		spent.allowed, spent.Status.DisruptedPods = b.allowed-1, with(b.Status.DisruptedPods, pod.Name)
-		w.setBudget(s, spent)
+	case holders[0].budget.allows() > 0:
+		spent := *holders[0].budget
+		spent.Status.DisruptionsAllowed--
+		spent.Status.DisruptedPods = with(spent.Status.DisruptedPods, pod.Name)
+		w.setBudget(holders[0], spent)
 		w.changes++
 		w.seen.unasked++
 	default:
@@ -110,6 +140,17 @@ func (w *world) evict(s *store, m *member) {
 	}
 	w.log("eviction accepted", m.id, pod.Node)
 	w.flights = append(w.flights, f)
+}
+
+func (b *pdb) sparesUnready() bool {
+	return b.Status.CurrentHealthy >= b.Status.DesiredHealthy && b.Status.DesiredHealthy > 0
+}
+
+func (b *pdb) allows() int32 {
+	if b.Status.ObservedGeneration != b.Generation {
+		return 0
+	}
+	return b.Status.DisruptionsAllowed
 }
 
 // land deletes the pods of the evictions that are due by a time.
@@ -127,7 +168,7 @@ func (w *world) landOne(i int) {
 		return
 	}
 	w.log("evicted", m.id, m.pod.Node)
-	if m.up() && slices.Contains(f.store.wanted(), m) {
+	if m.up() && slices.Contains(f.store.wanted(), m) && !m.waived && !f.store.lax {
 		m.lost, m.returned = w.node(m.pod.Node).zone, nil
 	}
 	w.editPod(f.store, m, func(p *members.Pod) { p.Terminating = true })
@@ -136,7 +177,7 @@ func (w *world) landOne(i int) {
 // drain is one round of a client's loop. It reports whether the node is empty.
 func (w *world) drain(n *node) (empty bool) {
 	w.setCanary(n, false)
-	empty = true
+	empty, n.triedAt, n.drained = w.evictApp(n), w.now, true
 	for _, s := range w.stores {
 		for _, m := range s.members {
 			if m.pod != nil && m.pod.Node == n.name {

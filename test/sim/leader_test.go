@@ -28,7 +28,10 @@ type leader struct {
 	committers []*commit.Committer
 	nodeCache  map[string]*members.Node
 	canaryView map[string]bool
-	views      []view
+	appView    *app
+	// watched are the nodes that the last plan wants to have watched.
+	watched []string
+	views   []view
 	// stuck has a bit set for each cache that gets no news.
 	stuck int
 	// tasks is what its queues hold.
@@ -44,11 +47,14 @@ type leader struct {
 	// planned is the world's changes at the last plan, or -1 if another is due.
 	planned int
 	wake    time.Time
+	// unwritten says that the last plan wants a budget changed.
+	unwritten bool
 }
 
 // view is what a leader knows of one store.
 type view struct {
 	guard  *api.DrainGuard
+	rules  *planner.Rules
 	owners *members.StatefulSets
 	pods   []*members.Pod
 	podsAt int
@@ -90,30 +96,55 @@ func (l *leader) catchUp() {
 	if fresh() {
 		l.canaryView = l.canaries
 	}
+	var guardIsFresh, budgetIsFresh bool
 	for i, s := range l.stores {
 		v := &l.views[i]
-		if fresh() {
-			v.guard, v.owners = s.guard, s.owners
+		guardBit, podsIsFresh, budgetBit := fresh(), fresh(), fresh()
+		// Guards that can overlap are in one namespace, whose guards and budgets each come through one watch.
+		if i == 0 || !l.edited {
+			guardIsFresh, budgetIsFresh = guardBit, budgetBit
 		}
-		if fresh() {
-			v.pods, v.podsAt = s.pods, s.podsAt
+		if guardIsFresh {
+			podsIsFresh = podsIsFresh || !slices.Equal(l.reaches[v.rules].stores, l.reaches[s.rules].stores) // a new watch
+			v.guard, v.rules, v.owners = s.guard, s.rules, l.sets
 		}
-		if fresh() {
+		if podsIsFresh {
+			v.pods, v.podsAt = l.reaches[v.rules].pods()
+		}
+		if budgetIsFresh {
 			v.budget = s.budget
 		}
+	}
+	if fresh() {
+		l.appView = l.app
 	}
 }
 
 func (l *leader) snapshot() *planner.Snapshot {
 	canaries := l.canaryView
-	snapshot := &planner.Snapshot{Settings: defaults, Nodes: l.nodeCache, HasCanary: func(node string) bool { return canaries[node] }}
-	for i, v := range l.views {
+	snapshot := &planner.Snapshot{
+		Settings: defaults, Nodes: l.nodeCache, HasCanary: func(node string) bool { return canaries[node] },
+		CanaryRefusal: l.canaryRefusal, Evictions: map[string]*budget.Evictions{},
+	}
+	for _, name := range l.watched {
+		if snapshot.Evictions[name] = l.appView.evictionsOn(l.node(name)); l.without == otherBudgets {
+			snapshot.Evictions[name] = &budget.Evictions{}
+		}
+	}
+	for _, v := range l.views {
 		snapshot.Guards = append(snapshot.Guards, &planner.Guard{
-			DrainGuard: v.guard, Rules: l.stores[i].rules, Surroundings: &planner.Surroundings{StatefulSets: v.owners},
+			DrainGuard: v.guard, Rules: v.rules, Surroundings: &planner.Surroundings{StatefulSets: v.owners},
 			Pods: v.pods, PodsVersion: strconv.Itoa(v.podsAt), Budget: v.budget.read(), Evidence: v.evidence,
 		})
 	}
 	return snapshot
+}
+
+func (w *world) canaryRefusal(name string) string {
+	if w.node(name).noCanary {
+		return "exceeded quota"
+	}
+	return ""
 }
 
 func (b *pdb) read() *budget.Budget {
@@ -136,6 +167,7 @@ func (l *leader) work(rough bool) {
 			l.failf("not Quiet: %s never runs out of steps", l.name)
 		}
 	}
+	l.checkHonest()
 }
 
 // plan leaves the tasks of earlier plans in the queues, as a workqueue does.
@@ -149,6 +181,8 @@ func (l *leader) plan() {
 	if l.without == fingerprint {
 		l.forgeFingerprints(whole)
 	}
+	watched := l.watched
+	l.watched, l.unwritten = nil, false
 	for i, committer := range l.committers {
 		snapshot := *whole
 		if l.without == acrossGuards {
@@ -161,6 +195,10 @@ func (l *leader) plan() {
 			}
 		}
 		l.follow(plan)
+	}
+	// A new watch mostly fills at once.
+	if slices.ContainsFunc(l.watched, func(node string) bool { return !slices.Contains(watched, node) }) && !l.dice.oneIn(4) {
+		l.plan()
 	}
 }
 
@@ -208,8 +246,10 @@ func (l *leader) follow(plan *planner.Plan) {
 	if !plan.Wake.IsZero() && (l.wake.IsZero() || plan.Wake.Before(l.wake)) {
 		l.wake = plan.Wake
 	}
+	l.watched = append(l.watched, plan.Watch...)
 	for _, out := range plan.Guards {
 		i := l.index(out.Guard.Name)
+		l.unwritten = l.unwritten || out.Changed
 		l.views[i].request, l.views[i].latest = out.Request, out.Record
 		if s := l.stores[i]; out.Status != nil && !reflect.DeepEqual(&s.guard.Status, out.Status) {
 			guard := *s.guard

@@ -2,7 +2,6 @@ package sim_test
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"bulkhead.dev/bulkhead/internal/api"
@@ -22,6 +21,9 @@ func (s *store) affordable(zones []string) bool {
 
 // checkSafe counts what evictions alone have taken, until it is whole again.
 func (w *world) checkSafe() {
+	if w.edited {
+		w.checkKept()
+	}
 	for _, s := range w.stores {
 		zones := make([]string, 0, 8)
 		for _, m := range s.members {
@@ -29,8 +31,11 @@ func (w *world) checkSafe() {
 				zones = append(zones, m.lost)
 			}
 		}
-		if len(zones) == 0 {
+		if len(zones) == 0 || s.lax {
 			continue
+		}
+		if len(zones) == s.replicas && s.replicas > 1 && !s.blurred && !w.nodeFailed {
+			w.failf("not Safe: evictions have taken every member of %s", s.name)
 		}
 		for _, m := range s.members {
 			// One that catches up in a new zone may count there.
@@ -81,10 +86,10 @@ func (l *leader) wronglyOpen() *store {
 		var zones []string
 		mayLeave := false
 		for _, m := range s.wanted() {
-			if s.budget == nil || m.pod == nil || m.pod.Node == "" || m.pod.Terminating {
+			if s.budget == nil || s.lax || m.waived || m.pod == nil || m.pod.Node == "" || m.pod.Terminating {
 				continue
 			}
-			failed, free := !w.nodeView[m.pod.Node].Ready || !m.pod.Ready && m.pod.Restarts > 0, !w.selects(s.budget, m.pod)
+			failed, free := !w.nodeView[m.pod.Node].Ready || !m.pod.Ready && m.pod.Restarts > 0, len(w.budgetsOf(s, m.pod)) == 0
 			// A member that has moved counts in its old zone until it is seen Ready.
 			if (failed || free) && (m.pod.Ready || !s.portable) {
 				zones, mayLeave = append(zones, w.node(m.pod.Node).zone), mayLeave || free
@@ -112,24 +117,22 @@ func (l *leader) checkMoving(plan *planner.Plan) {
 	}
 }
 
-func (w *world) checkExplained(plan *planner.Plan) {
-	for _, out := range plan.Guards {
-		if out.Status != nil && (out.Status.Message == "" || slices.ContainsFunc(out.Status.Waiting, func(w api.Waiter) bool { return w.Reason == "" })) {
-			w.failf("not Explained: %s has the status %v", out.Guard.Name, out.Status)
-		}
-	}
-}
-
 // endFaults leaves one leader, and clients that finish what was begun.
 func (w *world) endFaults() {
 	w.log("faults stop")
 	w.leaders[0].stuck, w.leaders[0].planned = 0, -1
 	for _, n := range w.nodes {
 		w.editNode(n, func(view *members.Node) { view.Ready = true })
-		n.draining = w.nodeView[n.name].Cordoned
+		n.draining, n.triedAt = w.view(n).Cordoned, w.now
 	}
 	for _, s := range w.stores {
 		w.editGuard(s, func(spec *api.Spec) { spec.Hold = "" })
+		if s.orphaned {
+			w.orphan(s, false)
+		}
+		if !slices.Equal(w.reaches[s.rules].stores, []*store{s}) {
+			w.selectStores(s, []*store{s}, "none")
+		}
 	}
 }
 
@@ -153,6 +156,7 @@ func (w *world) round() {
 		w.setCanary(n, !n.draining)
 	}
 	w.sleep(settleSeconds * time.Second)
+	w.progressApp()
 	w.checkSafe()
 	for _, s := range w.stores {
 		for _, m := range s.members {
@@ -167,66 +171,39 @@ func (w *world) round() {
 	}
 }
 
-// followAdvice uncordons a node when status asks for that. Drains alone must
-// never lead there, unless two guards are Open.
-func (w *world) followAdvice() {
-	for _, s := range w.stores {
-		for _, waiter := range s.guard.Status.Waiting {
-			for _, n := range w.nodes {
-				if n.draining && w.asksToUncordon(waiter, n) {
-					if !w.upset && (waiter.Reason != api.WaitDeadlock || w.openGuards() < 2) {
-						w.failf("not Live: a person is needed, with no fault to blame: %s", waiter.Message)
-					}
-					w.uncordon(n)
-					w.seen.advised++
-				}
-			}
-		}
+// atRest tells whether nothing is left to do. Unless something is gone for good, every store is then whole and idle.
+func (w *world) atRest(still time.Duration) bool {
+	if slices.ContainsFunc(w.nodes, func(n *node) bool { return n.draining }) || w.leaders[0].planned != w.changes {
+		return false
 	}
-}
-
-func (w *world) asksToUncordon(waiter api.Waiter, n *node) bool {
-	for _, s := range w.stores {
-		for _, m := range s.wanted() {
-			if m.home == n && strings.Contains(waiter.Message, m.id) && strings.Contains(waiter.Message, "no node is known for it") {
-				return true
-			}
-		}
+	if w.scarred {
+		return still >= time.Minute && w.leaders[0].wake.IsZero()
 	}
-	return strings.Contains(waiter.Message, "stop the drain of "+n.name+" and uncordon it") ||
-		waiter.Node == n.name && strings.Contains(waiter.Message, "uncordon the node, and drain it again")
-}
-
-func (w *world) openGuards() (open int) {
-	for _, s := range w.stores {
-		if s.guard.Spec.Idle == api.Open {
-			open++
+	return !slices.ContainsFunc(w.stores, func(s *store) bool {
+		opens := s.guard.Spec.Idle == api.Open
+		if s.operated && !s.scales || s.operated && s.job != nil {
+			opens = s.budget != nil && s.budget.spec.Allowance == record.Open // Kubernetes cannot count them
 		}
-	}
-	return open
-}
-
-// atRest tells whether nothing is left to do, and every budget has its allowance.
-func (w *world) atRest() bool {
-	return !slices.ContainsFunc(w.nodes, func(n *node) bool { return n.draining }) && w.leaders[0].planned == w.changes &&
-		!slices.ContainsFunc(w.stores, func(s *store) bool {
-			return s.guard.Status.Phase != api.Idle || !s.budget.Intact || len(s.budget.spec.Turn.Grants) > 0 ||
-				(s.budget.spec.Allowance == record.Open) != (s.guard.Spec.Idle == api.Open) ||
-				slices.ContainsFunc(s.wanted(), func(m *member) bool { return !m.up() || m.behind })
-		})
+		return s.guard.Status.Phase != api.Idle || !s.budget.Intact || len(s.budget.spec.Turn.Grants) > 0 ||
+			(s.budget.spec.Allowance == record.Open) != opens || w.leaders[0].unwritten ||
+			slices.ContainsFunc(s.wanted(), func(m *member) bool { return !m.up() || m.behind })
+	})
 }
 
 // comeToRest allows for the longest back-off of an abandoned drain, and more.
 func (w *world) comeToRest() bool {
 	changes, moved := w.changes, w.now
-	for deadline := w.now.Add(2 * time.Hour); !w.atRest() && w.violation == ""; w.round() {
-		switch {
+	for deadline := w.now.Add(3 * time.Hour); w.violation == ""; w.round() {
+		if w.changes != changes {
+			changes, moved = w.changes, w.now
+		}
+		switch still := w.now.Sub(moved); {
+		case w.atRest(still):
+			return true
 		case w.now.After(deadline):
 			return false
-		case w.changes != changes:
-			changes, moved = w.changes, w.now
-		case w.now.Sub(moved) >= 30*time.Second:
-			w.followAdvice()
+		case still >= time.Minute:
+			w.followAdvice(still)
 		}
 	}
 	return true
@@ -242,6 +219,7 @@ func (w *world) checkLiveAndQuiet() {
 	if w.violation != "" {
 		return
 	}
+	w.checkHonestAtRest()
 	before := w.writes
 	w.log("restart at rest")
 	w.leaders[0].die()

@@ -73,14 +73,15 @@ func (l *leader) Read(ctx context.Context, g *planner.Guard, next *members.Pod) 
 		return live, err
 	}
 	if l.without != liveReading {
-		live.Pods, live.PodsVersion = s.pods, strconv.Itoa(l.serial)
+		live.Pods, _ = l.reaches[g.Rules].pods()
+		live.PodsVersion = strconv.Itoa(l.serial)
 	}
 	return live, l.send(ctx) // the answer takes its time too
 }
 
-func (l *leader) Label(ctx context.Context, g *planner.Guard, pods []*members.Pod) error {
-	s := l.stores[l.index(g.Name)]
+func (l *leader) Label(ctx context.Context, _ *planner.Guard, pods []*members.Pod) error {
 	for _, pod := range pods {
+		s := l.stores[l.index(pod.Labels["app"])]
 		if err := l.send(ctx); err != nil {
 			return err
 		}
@@ -103,11 +104,15 @@ func (l *leader) Write(ctx context.Context, g *planner.Guard, r *record.Record) 
 	if err := l.send(ctx); err != nil {
 		return nil, err
 	}
-	if l.stallsGrants && s.budget != nil && r.Loosens(s.budget.spec) || l.rough && len(r.Turn.Grants) > 0 && l.dice.oneIn(2) {
+	if r != nil && (l.stallsGrants && s.budget != nil && r.Loosens(s.budget.spec) || l.rough && len(r.Turn.Grants) > 0 && l.dice.oneIn(2)) {
 		l.stallsGrants = false
 		l.delay() // the worst moment
 	}
-	b := pdb{Budget: budget.Budget{Selector: s.rules.Selector, Ours: true, Owner: g.UID}}
+	if r == nil {
+		l.failf("not Safe: the budget of %s is deleted", s.name)
+		return nil, errNoAnswer
+	}
+	b := pdb{Budget: budget.Budget{Ours: true, Owner: g.UID}}
 	b.Name, b.UID = s.name, types.UID(s.name)
 	if s.budget != nil {
 		if g.Budget.Version() != s.budget.ResourceVersion && l.without != resourceVersion {
@@ -121,7 +126,11 @@ func (l *leader) Write(ctx context.Context, g *planner.Guard, r *record.Record) 
 	} else if l.without == "" {
 		l.checkCurrent(i, r)
 	}
+	l.checkAsked(r)
 	stored := *r
+	if reach := l.reaches[g.Rules]; reach.specHash == r.SpecHash && (b.Selector == nil || b.Selector.String() != g.Selector.String()) {
+		b.Selector, b.stores, b.spec = g.Selector, reach.stores, nil
+	}
 	// As on a real server, a change to the annotation alone is no new generation.
 	if b.spec == nil || b.spec.Allowance != stored.Allowance || !slices.Equal(b.spec.Excluded(), stored.Excluded()) {
 		b.Generation++

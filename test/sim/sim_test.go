@@ -26,6 +26,7 @@ const (
 	fingerprint     rule = "the fingerprint"
 	acrossGuards    rule = "admission across guards"
 	liveReading     rule = "the live reading"
+	otherBudgets    rule = "other people's budgets"
 )
 
 type history struct {
@@ -69,7 +70,7 @@ func (w *world) story() string {
 }
 
 // coverage shows that the histories reach what they are meant to.
-type coverage struct{ drains, granted, unasked, conflicts, overtaken, revoked, abandoned, advised int }
+type coverage struct{ drains, granted, unasked, conflicts, overtaken, revoked, abandoned, advised, breached int }
 
 func (c *coverage) event(reason api.Reason) {
 	switch reason {
@@ -83,7 +84,7 @@ func (c *coverage) event(reason api.Reason) {
 func (c *coverage) add(o coverage) {
 	*c = coverage{
 		c.drains + o.drains, c.granted + o.granted, c.unasked + o.unasked, c.conflicts + o.conflicts,
-		c.overtaken + o.overtaken, c.revoked + o.revoked, c.abandoned + o.abandoned, c.advised + o.advised,
+		c.overtaken + o.overtaken, c.revoked + o.revoked, c.abandoned + o.abandoned, c.advised + o.advised, c.breached + o.breached,
 	}
 }
 
@@ -112,7 +113,7 @@ func TestPromises(t *testing.T) {
 		runs++
 	})
 	t.Logf("%d histories: %+v", runs, seen)
-	if runs >= 1000 && min(seen.drains, seen.granted, seen.unasked, seen.conflicts, seen.overtaken, seen.revoked, seen.abandoned) == 0 {
+	if runs >= 1000 && min(seen.drains, seen.granted, seen.unasked, seen.conflicts, seen.overtaken, seen.revoked, seen.abandoned, seen.advised, seen.breached) == 0 {
 		t.Errorf("the histories miss something: %+v", seen)
 	}
 }
@@ -124,7 +125,7 @@ func TestEachRuleIsNeeded(t *testing.T) {
 	t.Parallel()
 	for without, want := range map[rule]string{
 		resourceVersion: "not Safe", settling: "not Safe", uidLabel: "not Safe", fingerprint: "not Safe", acrossGuards: "not Live",
-		liveReading: "not Safe",
+		liveReading: "not Safe", otherBudgets: "not Live",
 	} {
 		t.Run(string(without), func(t *testing.T) {
 			t.Parallel()

@@ -45,15 +45,25 @@ func allSteps() []step {
 		{2, true, (*world).toggleHold},
 		{1, true, (*world).rescale},
 		{1, true, (*world).damageRecord},
+		{1, true, (*world).cordonOnly},
+		{1, true, (*world).toggleExcuse},
+		{1, true, (*world).toggleOrphaning},
+		{1, true, (*world).toggleFinishedPod},
+		{2, true, (*world).replaceID},
+		{1, true, (*world).deleteNode},
 	}
 }
 
 // chooseSteps deals this history's steps, each as often as its weight.
 func (w *world) chooseSteps() {
+	calm := w.dice.oneIn(8)
 	for _, s := range allSteps() {
-		if !s.fault || w.dice.oneIn(2) {
-			w.steps = append(w.steps, slices.Repeat([]func(*world){s.do}, s.weight)...)
+		if !s.fault || !calm && w.dice.oneIn(2) {
+			w.steps = append(w.steps, slices.Repeat([]step{s}, s.weight)...)
 		}
+	}
+	if w.edited = !calm && w.dice.oneIn(4); w.edited {
+		w.steps = append(w.steps, slices.Repeat([]step{{fault: true, do: (*world).editSelector}}, 4)...)
 	}
 }
 
@@ -61,7 +71,9 @@ func (w *world) chooseSteps() {
 func (w *world) play(n int) {
 	for ; n > 0 && len(w.script) > 0 && w.violation == ""; n-- {
 		w.dice, w.script = dice(w.script[0]), w.script[1:]
-		pick(&w.dice, w.steps)(w)
+		s := pick(&w.dice, w.steps)
+		w.strained = w.strained || s.fault
+		s.do(w)
 		w.checkSafe()
 	}
 }
@@ -77,17 +89,20 @@ func (w *world) awake(i int) *leader {
 func (w *world) sleep(d time.Duration) {
 	w.land(w.now.Add(d))
 	w.now = w.now.Add(d)
+	w.strained = w.strained || slices.ContainsFunc(w.nodes, func(n *node) bool { return n.draining && w.now.Sub(n.triedAt) >= slowClient })
 }
 
 func (w *world) anyMember() *member { return pick(&w.dice, pick(&w.dice, w.stores).members) }
 
 func (w *world) startDrain() {
 	n := pick(&w.dice, w.nodes)
-	if n.spare || n.draining {
+	if n.spare || n.draining || w.nodeView[n.name] == nil {
 		return
 	}
 	w.log("drain", n.name)
-	n.draining = true
+	// A node that is drained again before its members are back holds their turn, whatever else it waits for.
+	w.strained = w.strained || n.drained || n.noCanary
+	n.draining, n.drained, n.triedAt = true, true, w.now
 	requested := w.dice.oneIn(4)
 	w.editNode(n, func(view *members.Node) { view.Cordoned, view.Requested = true, requested })
 	if !w.dice.oneIn(4) {
@@ -106,7 +121,7 @@ func (w *world) tryEvictions() {
 // stopDrain ends a client, which may leave its node cordoned.
 func (w *world) stopDrain() {
 	n := pick(&w.dice, w.nodes)
-	if n.draining = false; w.nodeView[n.name].Cordoned && !w.dice.oneIn(3) {
+	if n.draining = false; w.view(n).Cordoned && !w.dice.oneIn(3) {
 		w.uncordon(n)
 	}
 }
@@ -128,7 +143,8 @@ func (w *world) progressSome() {
 			}
 		}
 	}
-	if n := pick(&w.dice, w.nodes); !w.nodeView[n.name].Cordoned {
+	w.progressApp()
+	if n := pick(&w.dice, w.nodes); !w.view(n).Cordoned {
 		w.setCanary(n, true)
 	}
 }
@@ -152,7 +168,7 @@ func (w *world) checkSome() {
 func (w *world) lagCaches() {
 	l := pick(&w.dice, w.leaders[:])
 	l.catchUp()
-	half, otherHalf := w.dice.roll(1<<12), w.dice.roll(1<<12)
+	half, otherHalf := w.dice.roll(1<<13), w.dice.roll(1<<13)
 	l.stuck = half & otherHalf * w.dice.roll(2)
 }
 
@@ -188,7 +204,7 @@ func (w *world) crashMember() {
 func (w *world) crashNode() {
 	n := pick(&w.dice, w.nodes)
 	w.log("node fails or returns", n.name)
-	w.upset = true
+	w.upset, w.nodeFailed = true, true
 	w.editNode(n, func(view *members.Node) { view.Ready = !view.Ready })
 }
 
@@ -203,8 +219,11 @@ func (w *world) toggleHold() {
 // be evicted until the budget is sealed; docs/promises.md states that gap.
 func (w *world) rescale() {
 	s := pick(&w.dice, w.stores)
+	if s.operated || s.orphaned {
+		return // only their records tell who should be there
+	}
 	last := s.members[len(s.members)-1]
-	w.upset = true
+	w.upset, s.blurred = true, true
 	if w.log("scale", s.name); len(s.wanted()) < len(s.members) {
 		w.scale(s, len(s.members))
 		return
@@ -215,8 +234,11 @@ func (w *world) rescale() {
 
 func (w *world) damageRecord() {
 	s := pick(&w.dice, w.stores)
+	if w.edited || s.operated || s.wasOrphaned {
+		return // a member with neither a pod, an owner nor a record is out of reach
+	}
 	w.log("record damaged", s.name)
-	w.upset = true
+	w.upset, s.blurred = true, true
 	damaged := *s.budget
 	damaged.Record, damaged.Intact = nil, false
 	w.setBudget(s, damaged)

@@ -1,6 +1,7 @@
 package sim_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"bulkhead.dev/bulkhead/internal/api"
-	"bulkhead.dev/bulkhead/internal/health"
 	"bulkhead.dev/bulkhead/internal/members"
 	"bulkhead.dev/bulkhead/internal/planner"
 )
@@ -28,22 +28,33 @@ type world struct {
 	without rule
 	nodes   []*node
 	stores  []*store
+	// app, unless nil, is someone else's, with a budget of its own.
+	app     *app
 	flights []flight
 	leaders [2]*leader
 
 	nodeView map[string]*members.Node
 	canaries map[string]bool
+	sets     *members.StatefulSets
+	// reaches says what each version of a guard's rules selects.
+	reaches map[*planner.Rules]reach
 	// changes counts all that a controller is woken by, and writes the controllers' own.
 	changes, writes int
 	serial          int
 
 	// upset says that something has failed, been scaled or been damaged.
-	upset     bool
-	steps     []func(*world)
-	script    []uint64
-	trace     []entry
-	violation string
-	seen      coverage
+	upset bool
+	// nodeFailed says that pods may have been down that looked Ready.
+	nodeFailed bool
+	// strained says that there has been a fault of any kind, or that a client has been slow or hasty.
+	strained bool
+	// edited says that this history edits selectors, and scarred that something is gone for good.
+	edited, scarred bool
+	steps           []step
+	script          []uint64
+	trace           []entry
+	violation       string
+	seen            coverage
 }
 
 type node struct {
@@ -52,22 +63,35 @@ type node struct {
 	draining bool
 	// spare nodes are never drained, so that portable members have somewhere to go.
 	spare bool
+	// noCanary says that a quota has always refused its canary, and drained that a client has ever run on it.
+	noCanary, drained bool
+	// triedAt is when it was cordoned, or its client last tried.
+	triedAt time.Time
 }
 
-// store is a StatefulSet with its guard and budget.
+// store is a StatefulSet, or an operator's pods, with its guard and budget.
 type store struct {
 	name     string
 	members  []*member
 	portable bool
 	// strict checks fail while a member is down; others only while one is catching up.
-	strict bool
-	spare  int // of a quorum
+	strict                         bool
+	spare                          int // of a quorum
+	replicas                       int
+	ordered, orphaned, wasOrphaned bool
+	// operated pods have a custom owner, which Kubernetes can count if it scales.
+	operated, scales bool
+	// job, unless nil, is a finished pod with the store's labels.
+	job *members.Pod
+	// lax says that its own limit has not always been the intent. blurred says that the guard
+	// cannot be expected to know which members have served, or where.
+	lax, blurred bool
+	// dropped says that at some time no guard has wanted a pod of it.
+	dropped bool
 
-	guard  *api.DrainGuard
-	rules  *planner.Rules
-	owner  *members.Owner
-	owners *members.StatefulSets
-	pods   []*members.Pod
+	guard *api.DrainGuard
+	rules *planner.Rules
+	pods  []*members.Pod
 	// podsAt is the resourceVersion of the last change to a pod.
 	podsAt int
 	budget *pdb
@@ -83,6 +107,8 @@ type member struct {
 	returned []string
 	// behind says that it has missed writes.
 	behind bool
+	// waived says that a person has excused it at some time.
+	waived bool
 }
 
 // dice is SplitMix64, so that one drawn number gives a step all its choices.
@@ -103,16 +129,20 @@ func pick[T any](d *dice, from []T) T { return from[d.roll(len(from))] }
 func newWorld(seed uint64, without rule) *world {
 	w := &world{
 		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), dice: dice(seed), without: without,
-		nodeView: map[string]*members.Node{}, canaries: map[string]bool{},
+		nodeView: map[string]*members.Node{}, canaries: map[string]bool{}, reaches: map[*planner.Rules]reach{},
 	}
 	zones := 2 + w.dice.roll(3)
 	for i := range 4 + w.dice.roll(4) {
 		n := &node{name: "n" + strconv.Itoa(i), zone: string(rune('a' + i%zones)), spare: i == 0}
-		w.nodes, w.canaries[n.name] = append(w.nodes, n), true
+		n.noCanary = w.dice.oneIn(24)
+		w.nodes, w.canaries[n.name] = append(w.nodes, n), !n.noCanary
 		w.nodeView[n.name] = &members.Node{Name: n.name, UID: types.UID(n.name), Ready: true, Labels: map[string]string{corev1.LabelTopologyZone: n.zone}}
 	}
 	for i := range 1 + w.dice.roll(3) {
 		w.addStore("s" + strconv.Itoa(i))
+	}
+	if w.dice.oneIn(3) {
+		w.addApp()
 	}
 	for i := range w.leaders {
 		w.leaders[i] = newLeader(w, "leader "+strconv.Itoa(i))
@@ -122,6 +152,8 @@ func newWorld(seed uint64, without rule) *world {
 
 func (w *world) addStore(name string) {
 	s := &store{name: name, portable: w.dice.oneIn(3), strict: w.dice.oneIn(2)}
+	s.operated, s.scales = w.dice.oneIn(5), w.dice.oneIn(2)
+	s.ordered = !s.operated && w.dice.oneIn(3)
 	spec := api.Spec{MemberLabel: appsv1.StatefulSetPodNameLabel, Idle: api.Closed, SettleSeconds: settleSeconds}
 	spec.Selector.MatchLabels = map[string]string{"app": name}
 	if w.without == settling {
@@ -146,7 +178,7 @@ func (w *world) addStore(name string) {
 		spec.Health = &api.Health{Ceph: &api.Ceph{Daemon: daemon}}
 	}
 	s.guard = &api.DrainGuard{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name), Generation: 1}, Spec: spec}
-	s.rules = planner.ReadRules(&spec, health.Describe, nil)
+	w.readRules(s, []*store{s})
 
 	first := w.dice.roll(len(w.nodes))
 	for i := range size {
@@ -171,26 +203,46 @@ func (s *store) describe() string {
 	for _, m := range s.wanted() {
 		homes = append(homes, m.home.name+"/"+m.home.zone)
 	}
-	return fmt.Sprintf("%s: quorum %t, portable %t, %s, last %t, check %t, on %v",
-		s.name, s.guard.Spec.Quorum != nil, s.portable, s.guard.Spec.Idle, s.guard.Spec.LeaveLast, s.guard.Spec.Health != nil, homes)
+	return fmt.Sprintf("%s: quorum %t, portable %t, ordered %t, operated %t, %s, last %t, check %t, on %v",
+		s.name, s.guard.Spec.Quorum != nil, s.portable, s.ordered, s.operated, s.guard.Spec.Idle, s.guard.Spec.LeaveLast, s.guard.Spec.Health != nil, homes)
 }
 
-func (s *store) wanted() []*member { return s.members[:s.owner.Replicas] }
+func (s *store) wanted() []*member { return s.members[:s.replicas] }
 
 func (w *world) scale(s *store, replicas int) {
-	s.owner = &members.Owner{Kind: members.StatefulSet, Name: s.name, Template: map[string]string{"app": s.name}, Replicas: replicas}
-	s.owners = members.IndexStatefulSets([]*members.Owner{s.owner})
+	s.replicas = replicas
 	for _, m := range s.members[replicas:] {
 		m.lost, m.behind = "", false
 	}
+	w.publishSets()
+}
+
+func (w *world) publishSets() {
+	var sets []*members.Owner
+	for _, s := range w.stores {
+		if !s.operated && !s.orphaned {
+			sets = append(sets, &members.Owner{
+				Kind: members.StatefulSet, Name: s.name, Template: map[string]string{"app": s.name}, Replicas: s.replicas, Ordered: s.ordered,
+			})
+		}
+	}
+	w.sets = members.IndexStatefulSets(sets)
 	w.changes++
 }
+
+// view returns a node as it is, and a deleted one as not Ready.
+func (w *world) view(n *node) *members.Node { return cmp.Or(w.nodeView[n.name], &deletedNode) }
+
+var deletedNode members.Node
 
 func (w *world) node(name string) *node {
 	return w.nodes[slices.IndexFunc(w.nodes, func(n *node) bool { return n.name == name })]
 }
 
 func (w *world) editNode(n *node, edit func(*members.Node)) {
+	if w.nodeView[n.name] == nil {
+		return
+	}
 	edited := *w.nodeView[n.name]
 	edit(&edited)
 	w.nodeView = maps.Clone(w.nodeView)
@@ -199,7 +251,7 @@ func (w *world) editNode(n *node, edit func(*members.Node)) {
 }
 
 func (w *world) setCanary(n *node, present bool) {
-	if w.canaries[n.name] != present {
+	if present = present && !n.noCanary; w.canaries[n.name] != present {
 		w.canaries = maps.Clone(w.canaries)
 		w.canaries[n.name] = present
 		w.changes++
@@ -211,29 +263,50 @@ func (w *world) editGuard(s *store, edit func(*api.Spec)) {
 	edit(&edited.Spec)
 	edited.Generation++
 	s.guard = &edited
+	w.readRules(s, w.reaches[s.rules].stores)
 	w.changes++
 }
 
 func (w *world) createPod(s *store, m *member) {
 	w.serial++
-	w.setPod(s, m, &members.Pod{
-		Name: m.id, UID: types.UID(m.id + "#" + strconv.Itoa(w.serial)), OwnerKind: members.StatefulSet, OwnerName: s.name,
+	pod := &members.Pod{
+		Name: m.id, UID: types.UID(m.id + "#" + strconv.Itoa(w.serial)), Pending: true,
 		Labels: map[string]string{"app": s.name, appsv1.StatefulSetPodNameLabel: m.id},
-	})
+	}
+	s.own(pod)
+	w.setPod(s, m, pod)
+}
+
+func (s *store) own(pod *members.Pod) {
+	switch {
+	case s.orphaned:
+		pod.OwnerKind, pod.OwnerName = "", ""
+	case s.operated:
+		pod.OwnerName = s.name
+	default:
+		pod.OwnerKind, pod.OwnerName = members.StatefulSet, s.name
+	}
 }
 
 func (w *world) editPod(s *store, m *member, edit func(*members.Pod)) {
 	edited := *m.pod
 	if edit(&edited); edited.Ready != m.pod.Ready {
-		edited.ReadySince = w.now.Unix()
+		edited.ReadySince, edited.Pending = w.now.Unix(), false
 	}
 	w.setPod(s, m, &edited)
 }
 
 func (w *world) setPod(s *store, m *member, pod *members.Pod) {
+	m.pod = pod
+	w.publishPods(s)
+}
+
+func (w *world) publishPods(s *store) {
 	w.serial++
-	s.podsAt = w.serial
-	m.pod, s.pods = pod, make([]*members.Pod, 0, len(s.members))
+	s.podsAt, s.pods = w.serial, make([]*members.Pod, 0, len(s.members)+1)
+	if s.job != nil {
+		s.pods = append(s.pods, s.job)
+	}
 	for _, m := range s.members {
 		if m.pod != nil {
 			s.pods = append(s.pods, m.pod)
@@ -249,7 +322,7 @@ func (m *member) up() bool { return m.pod != nil && m.pod.Ready && !m.pod.Termin
 func (w *world) progress(s *store, m *member) {
 	wanted := slices.Contains(s.wanted(), m)
 	switch pod := m.pod; {
-	case pod == nil && wanted:
+	case pod == nil && wanted && w.mayCreate(s, m):
 		w.createPod(s, m)
 	case pod == nil:
 	case pod.Terminating:
@@ -260,7 +333,7 @@ func (w *world) progress(s *store, m *member) {
 		if n := w.schedule(s, m); n != nil {
 			w.editPod(s, m, func(p *members.Pod) { p.Node = n.name })
 		}
-	case !w.nodeView[pod.Node].Ready:
+	case !w.view(w.node(pod.Node)).Ready:
 	case !pod.Ready:
 		w.log("Ready", m.id, pod.Node)
 		w.editPod(s, m, func(p *members.Pod) { p.Ready = true })
@@ -270,6 +343,11 @@ func (w *world) progress(s *store, m *member) {
 			m.lost = ""
 		}
 	}
+}
+
+func (w *world) mayCreate(s *store, m *member) bool {
+	before := s.members[:slices.Index(s.members, m)]
+	return !s.orphaned && (!s.ordered || !slices.ContainsFunc(before, func(other *member) bool { return !other.up() }))
 }
 
 func (w *world) heal(m *member) {
@@ -283,7 +361,7 @@ func (w *world) schedule(s *store, m *member) *node {
 	first := w.dice.roll(len(w.nodes))
 	for i := range w.nodes {
 		n := w.nodes[(first+i)%len(w.nodes)]
-		if view := w.nodeView[n.name]; (s.portable || n == m.home) && view.Ready && !view.Cordoned {
+		if view := w.view(n); (s.portable || n == m.home) && view.Ready && !view.Cordoned {
 			return n
 		}
 	}

@@ -40,6 +40,41 @@ tests:
               runbook: docs/troubleshooting.md#a-guard-is-blocked
       - {eval_time: 13m, alertname: BulkheadGuardBlocked}
 
+  - name: a breach fires at once, also one that no scrape saw
+    interval: 1m
+    input_series:
+      - {series: 'bulkhead_guard_condition{guard_namespace="s",guard="g",condition="Breached"}', values: 0x2 1 0x30}
+      - {series: 'bulkhead_guard_breaches_total{guard_namespace="s",guard="g"}', values: 0x14 1x20}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: BulkheadGuardBreached}
+      - eval_time: 3m
+        alertname: BulkheadGuardBreached
+        exp_alerts: &breached
+          - exp_labels: {severity: critical, guard_namespace: s, guard: g}
+            exp_annotations:
+              summary: More of guard s/g is down than its limits allow, or has just been.
+              description: The store may be out of service. The guard's Event Breached names the members.
+              runbook: docs/troubleshooting.md#a-limit-is-broken
+      - {eval_time: 14m, alertname: BulkheadGuardBreached}
+      - {eval_time: 15m, alertname: BulkheadGuardBreached, exp_alerts: *breached}
+      - {eval_time: 21m, alertname: BulkheadGuardBreached}
+
+  - name: a risk must last
+    interval: 1m
+    input_series:
+      - {series: 'bulkhead_guard_condition{guard_namespace="s",guard="g",condition="AtRisk"}', values: 1x40}
+      - {series: 'bulkhead_guard_condition{guard_namespace="s",guard="well",condition="Ready"}', values: 1x40}
+    alert_rule_test:
+      - {eval_time: 29m, alertname: BulkheadGuardAtRisk}
+      - eval_time: 30m
+        alertname: BulkheadGuardAtRisk
+        exp_alerts:
+          - exp_labels: {severity: warning, guard_namespace: s, guard: g}
+            exp_annotations:
+              summary: Guard s/g does not give all the protection that its spec asks for.
+              description: "`bulkhead status -n s` says what is missing."
+              runbook: docs/troubleshooting.md#a-guard-is-at-risk
+
   - name: neither a standby nor someone else's leader counts
     interval: 1m
     input_series:

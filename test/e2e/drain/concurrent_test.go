@@ -187,6 +187,6 @@ func TestTwoOpenGuardsAreWarnedOfAndTheirDeadlockNamed(t *testing.T) {
 
 	s.says("one", "Deadlock", "stop the drain of "+s.node("b1")+" and uncordon it")
 	b.Cancel()
-	s.Uncordon(t, s.node("b1"))
+	s.follow("stop its drain first")
 	s.maintain(a)
 }

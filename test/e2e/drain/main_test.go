@@ -32,6 +32,7 @@ var (
 func TestMain(m *testing.M) {
 	lab.Main(m, func(t lab.TB) {
 		cluster = lab.Start(t, lab.Options{Audit: true})
+		cluster.Apply(t, customOwners)
 		cluster.Install(t, "pod-proxy")
 		shared.owner = t
 	})

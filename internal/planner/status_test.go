@@ -1,0 +1,143 @@
+package planner
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/members"
+	"bulkhead.dev/bulkhead/internal/record"
+)
+
+func TestConditions(t *testing.T) {
+	operated := func(s *scene, g *Guard, expected int32) {
+		g.Spec.Idle, g.StatefulSets = api.Open, members.IndexStatefulSets(nil)
+		for _, pod := range g.Pods {
+			pod.OwnerKind = ""
+		}
+		s.counted = policyv1.PodDisruptionBudgetStatus{ExpectedPods: expected, DisruptionsAllowed: max(0, 4-expected)}
+		s.after(0)
+		s.after(countedWithin)
+	}
+	for name, c := range map[string]struct {
+		play func(*scene, *Guard)
+		// want are the reasons of Ready, Healthy, AtRisk and Breached, and the allowance.
+		want string
+	}{
+		"at rest":           {func(*scene, *Guard) {}, "Guarding MembersUp NoneFound WithinLimits closed"},
+		"no pod matches":    {func(_ *scene, g *Guard) { g.Pods = nil; g.setReplicas(0) }, "NoMembers NoMembers NoneFound WithinLimits closed"},
+		"a DaemonSet's pod": {func(_ *scene, g *Guard) { g.Pods[1].PartOfNode = true }, "Guarding MembersUp NotEvicted WithinLimits closed"},
+		"a toleration":      {func(_ *scene, g *Guard) { g.Pods[1].ToleratesKarpenter = true }, "Guarding MembersUp NoneFound WithinLimits closed"},
+		"on Karpenter's node": {func(s *scene, g *Guard) {
+			g.Pods[1].ToleratesKarpenter, s.Nodes["b1"].Labels["karpenter.sh/nodepool"] = true, "default"
+		}, "Guarding MembersUp NotEvicted WithinLimits closed"},
+		"all in one zone": {func(_ *scene, g *Guard) { g.Pods[1].Node, g.Pods[2].Node = "a1", "a1" }, "Guarding MembersUp PiledUp WithinLimits closed"},
+		"two zones down": {func(_ *scene, g *Guard) {
+			g.Pods[1].Ready, g.Pods[2].Ready = false, false
+		}, "Guarding MembersDown NoneFound Breached closed"},
+		"scaled up by two": {func(_ *scene, g *Guard) { g.setReplicas(5) }, "Guarding MembersDown NoneFound Starting closed"},
+		"which never start": {func(s *scene, g *Guard) {
+			g.setReplicas(5)
+			s.after(0)
+			s.after(readyWithin)
+		}, "Guarding MembersDown NoneFound Breached closed"},
+		"a canary is late": {func(s *scene, _ *Guard) {
+			s.HasCanary = func(string) bool { return false }
+		}, "Guarding MembersUp NoneFound WithinLimits closed"},
+		"and never comes": {func(s *scene, _ *Guard) {
+			s.HasCanary = func(string) bool { return false }
+			s.after(0)
+			s.after(canaryWithin)
+		}, "Guarding MembersUp NoCanary WithinLimits closed"},
+		"an Open budget allows none": {func(s *scene, g *Guard) {
+			g.Spec.Idle = api.Open
+			s.after(0)
+			s.after(countedWithin)
+		}, "Guarding MembersUp CannotOpen WithinLimits open"},
+		"a custom owner counts all": {func(s *scene, g *Guard) { operated(s, g, 3) }, "Guarding MembersUp NoneFound WithinLimits open"},
+		"or too few":                {func(s *scene, g *Guard) { operated(s, g, 2) }, "Guarding MembersUp CannotOpen WithinLimits sealed"},
+		"or too many":               {func(s *scene, g *Guard) { operated(s, g, 4) }, "Guarding MembersUp CannotOpen WithinLimits closed"},
+	} {
+		s := newScene()
+		g := s.add("s", zones, "a1", "b1", "c1")
+		s.after(0)
+		c.play(s, g)
+		s.after(0)
+		var got []string
+		for _, condition := range []string{api.ConditionReady, api.ConditionHealthy, api.ConditionAtRisk, api.ConditionBreached} {
+			got = append(got, g.Status.Condition(condition).Reason)
+		}
+		if got = append(got, string(g.Budget.Record.Allowance)); strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestACordonSaysNothingWhereNoCanaryWasMade(t *testing.T) {
+	s := newScene()
+	g := s.add("s", zones, "a1", "b1")
+	s.HasCanary, s.Nodes["a1"].Cordoned = func(node string) bool { return node != "a1" }, true
+	s.after(0)
+	s.Carried = Carried{}
+	if s.after(time.Hour); len(s.queue()) > 0 || !g.Status.Shows(api.ConditionAtRisk, api.ReasonNoCanary) {
+		t.Errorf("the queue is %v, and the status %v", s.queue(), g.Status)
+	}
+}
+
+func TestManyWaitersMakeFewGroups(t *testing.T) {
+	s := newScene()
+	g := s.add("s", zones, hosts(300)...)
+	s.ask("a-host-0000")
+	for _, node := range s.Nodes {
+		node.Requested = true
+	}
+	s.after(time.Second)
+	var got []string
+	for _, group := range g.Status.WaitingGroups {
+		got = append(got, fmt.Sprint(group.Count, " ", len(group.Nodes), " ", group.Reason))
+	}
+	if strings.Join(got, ", ") != "200 5 Turn" || g.Status.Queued != 200 {
+		t.Errorf("%d wait, in the groups %q", g.Status.Queued, got)
+	}
+}
+
+func TestNodesDoNotQueueBehindOneThatCannotReturn(t *testing.T) {
+	for name, lose := range map[string]func(*scene){
+		"it is deleted":  func(s *scene) { delete(s.Nodes, "a1") },
+		"it takes hours": func(s *scene) { s.Now = s.Now.Add(readyWithin) },
+	} {
+		s := newScene()
+		g := s.add("one", zones, "a1", "b1")
+		s.add("two", zones, "b1", "c1")
+		s.drain("a1", "b1", "c1")
+		g.Pods = g.Pods[1:]
+		lose(s)
+		s.after(0)
+		group := g.Status.WaitingGroups[0]
+		gone := s.Nodes["a1"] == nil
+		if len(s.Guards[1].Budget.Record.Turn.Grants) != 1 || strings.Contains(group.Message+group.Remedy, "uncordon") == gone {
+			t.Errorf("%s: the queue is %v, and b1 is told %+v", name, s.queue(), group)
+		}
+	}
+}
+
+func TestAnEditOntoAnotherGuardsPodsIsDeferred(t *testing.T) {
+	s := newScene()
+	older, quorumGuard := s.add("a", zones, "a1", "b1"), s.add("q", quorum, "c1", "d1", "e1")
+	s.after(0)
+	before := older.Budget.Record.SpecHash
+	older.Spec.Selector.MatchLabels, older.Pods = nil, append(older.Pods, quorumGuard.Pods...)
+	older.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpExists}}
+	s.ask("c1", "d1")
+	if r := older.Budget.Record; r.SpecHash != before || r.Allowance != record.Sealed || !older.Status.Shows(api.ConditionReady, api.ReasonOtherGuard) {
+		t.Errorf("the edited guard has %+v and %+v", r, older.Status)
+	}
+	if got := strings.Join(s.queue(), " "); got != "c1:in d1:Turn" {
+		t.Errorf("the quorum's queue is %s", got)
+	}
+}

@@ -1,0 +1,193 @@
+//go:build e2e
+
+package drain_test
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+// Each case brings a wait about, does what status says, and returns the drain that must then end.
+func TestAdviceEndsTheWait(t *testing.T) {
+	t.Parallel()
+	for name, play := range map[string]func(*site) *lab.Drain{
+		"Turn":                            waitForATurn,
+		"Settling":                        waitForSettling,
+		"Check and Health":                waitForTheCheck,
+		"Hold":                            waitForAHold,
+		"Blocked":                         waitForAnotherBudgetOnTheMembers,
+		"Budget":                          waitForAnotherApp,
+		"Deadlock":                        waitForANodeThatAnotherBudgetKeeps,
+		"Repair of a node that is gone":   waitForADeletedNode,
+		"Repair of a replaced voter":      waitForAReplacedVoter,
+		"Repair of an OrderedReady set":   waitForAnEarlierOrdinal,
+		"Repair of the last Ready member": waitForTheLastMember,
+	} {
+		t.Run(name, func(t *testing.T) { play(parallelSite(t, "a1", "b1", "c1", "d1")).Wait(t) })
+	}
+}
+
+func waitForATurn(s *site) *lab.Drain {
+	s.store("store", byZone, "a1", "b1")
+	s.QuickDrain(s.T, s.node("a1")).Wait(s.T)
+	drain := s.QuickDrain(s.T, s.node("b1"))
+	s.waits("store", "b1", api.WaitTurn)
+	s.follow("uncordon")
+	return drain
+}
+
+// It says to wait.
+func waitForSettling(s *site) *lab.Drain {
+	s.store("store", byZone, "a1", "b1")
+	s.edit("store", `{"settleSeconds":5}`)
+	s.ask("a1", "true")
+	s.says("store", "admitted: ")
+	drain := s.QuickDrain(s.T, s.node("b1"))
+	s.waits("store", "b1", api.WaitTurn)
+	s.ask("a1", "false")
+	s.waits("store", "b1", api.WaitSettling, "waiting 5s")
+	return drain
+}
+
+// It says to wait, and then what to mend.
+func waitForTheCheck(s *site) *lab.Drain {
+	var slow, failing atomic.Bool
+	s.OnPods(s.T, s.Namespace, "", lab.PodHooks{HTTP: func(pod *corev1.Pod, w http.ResponseWriter, _ *http.Request) {
+		if slow.Load() {
+			time.Sleep(2 * time.Second)
+		}
+		if failing.Load() && pod.Name == "store-1" {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}})
+	s.store("store", byZone+", health: {httpGet: {port: 80}}", "a1", "b1")
+	slow.Store(true)
+	failing.Store(true)
+	drain := s.QuickDrain(s.T, s.node("a1"))
+	s.waits("store", "a1", api.WaitCheck)
+	s.waits("store", "a1", api.WaitHealth, "store-1")
+	slow.Store(false)
+	failing.Store(false)
+	return drain
+}
+
+func waitForAHold(s *site) *lab.Drain {
+	s.store("store", byZone, "a1", "b1")
+	s.edit("store", `{"hold":"backup"}`)
+	drain := s.QuickDrain(s.T, s.node("a1"))
+	s.waits("store", "a1", api.WaitHold)
+	s.follow("release")
+	return drain
+}
+
+func waitForAnotherBudgetOnTheMembers(s *site) *lab.Drain {
+	s.store("store", byZone, "a1", "b1")
+	s.kubectl("create", "pdb", "chart", "--selector=statefulset.kubernetes.io/pod-name=store-1", "--max-unavailable=1")
+	s.says("store", "Blocked")
+	drain := s.QuickDrain(s.T, s.node("a1"))
+	s.waits("store", "a1", api.WaitBlocked, "chart")
+	s.follow("delete poddisruptionbudget")
+	return drain
+}
+
+func waitForAnotherApp(s *site) *lab.Drain {
+	s.store("store", byZone, "a1", "b1")
+	app := s.runApp("1", "a1", "d1")
+	s.SetPodReady(s.T, app.Namespace, "web-1", false)
+	app.allows("web", 0)
+	drain := s.QuickDrain(s.T, s.node("a1"))
+	s.waits("store", "a1", api.WaitBudget, "web-0")
+	s.follow("delete pod")
+	return drain
+}
+
+func waitForANodeThatAnotherBudgetKeeps(s *site) *lab.Drain {
+	s.store("store", byZone, "a1", "b1")
+	app := s.runApp("0", "a1")
+	kept := s.QuickDrain(s.T, s.node("a1"))
+	s.says("store", "store-0 "+s.node("a1"))
+	drain := s.QuickDrain(s.T, s.node("b1"))
+	s.waits("store", "b1", api.WaitDeadlock, "budget "+app.Namespace+"/web keeps web-0", "stop the drain of "+s.node("a1"))
+	kept.Cancel()
+	s.follow("stop its drain first")
+	return drain
+}
+
+func waitForADeletedNode(s *site) *lab.Drain {
+	s.store("store", byZone, "a1", "b1", "c1")
+	s.store("other", byZone, "b1", "d1")
+	s.QuickDrain(s.T, s.node("a1")).Wait(s.T)
+	drain := s.QuickDrain(s.T, s.node("b1"))
+	s.waits("store", "b1", api.WaitTurn)
+	s.kubectl("delete", "node", s.node("a1"))
+	s.waits("store", "b1", api.WaitRepair, s.node("a1")+" is gone", "spec.excused")
+	if output, _ := s.shell("bulkhead status -n " + s.Namespace); strings.Contains(output, "uncordon") {
+		s.T.Errorf("status says:\n%s", output)
+	}
+	s.maintain(s.QuickDrain(s.T, s.node("d1")))
+	s.follow("excused")
+	return drain
+}
+
+func waitForAReplacedVoter(s *site) *lab.Drain {
+	addPod := s.operate("Scaled", 3, "a1", "b1", "c1")
+	s.guard("pg", byQuorum)
+	s.atRest("pg")
+	s.QuickDrain(s.T, s.node("a1")).Wait(s.T)
+	addPod("pg-4", "d1")
+	drain := s.QuickDrain(s.T, s.node("b1"))
+	s.waits("pg", "b1", api.WaitRepair, "quorum.size to 3")
+	s.checkSays("b1", 1, "quorum.size to 3")
+	s.follow(`"size":3`)
+	return drain
+}
+
+func waitForAnEarlierOrdinal(s *site) *lab.Drain {
+	w := s.workload("db", "a1", "b1", "c1")
+	w.Ordered = true
+	s.StatefulSet(s.T, w)
+	s.guard("db", byZone)
+	s.atRest("db")
+	s.SetPodReady(s.T, s.Namespace, "db-0", false)
+	s.says("db", "db-0 is down")
+	s.edit("db", `{"excused":["db-0"]}`)
+	drain := s.QuickDrain(s.T, s.node("b1"))
+	s.waits("db", "b1", api.WaitRepair, "podManagementPolicy OrderedReady")
+	s.protected("db-1")
+
+	s.follow("Parallel")
+	s.maintain(drain)
+	lab.Eventually(s.T, "db-1 to be made again", func() error {
+		pods := s.Pods(s.T, s.Namespace, "statefulset.kubernetes.io/pod-name=db-1")
+		return lab.Expect(len(pods) == 1 && lab.PodReady(&pods[0]), len(pods))
+	})
+	return drain
+}
+
+func waitForTheLastMember(s *site) *lab.Drain {
+	s.store("store", byZone, "a1", "a1")
+	drain := s.QuickDrain(s.T, s.node("a1"))
+	s.waits("store", "a1", api.WaitRepair, "kubectl delete pod")
+	s.protected("store-1")
+	s.follow("delete pod")
+	return drain
+}
+
+func TestAdviceEndsABackoff(t *testing.T) {
+	cluster.RunControllerEnv(t, []string{"BULKHEAD_ABANDON_AFTER=10s"}, "--leader-elect=false")
+	s := soloSite(t, "a1", "b1")
+	s.store("store", byZone, "a1", "b1")
+	s.ask("a1", "true")
+	s.waits("store", "a1", api.WaitBackoff)
+	s.follow("annotate node")
+	s.atRest("store")
+	s.QuickDrain(t, s.node("a1")).Wait(t)
+}

@@ -1,0 +1,108 @@
+//go:build e2e
+
+package drain_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/test/lab"
+)
+
+func selecting(apps string) string {
+	return fmt.Sprintf(`{"selector":{"matchLabels":null,"matchExpressions":[{"key":"app","operator":"In","values":[%s]}]}}`, apps)
+}
+
+func TestAMemberWithNoPodOutlivesItsOrphanedSet(t *testing.T) {
+	s := parallelSite(t, "a1", "b1", "c1")
+	w := s.workload("db", "a1", "b1", "c1", "a1")
+	w.Ordered = true
+	s.StatefulSet(t, w)
+	s.guard("db", byZone)
+	s.atRest("db")
+	s.JudgeZones("db")
+	s.QuickDrain(t, s.node("a1")).Wait(t)
+	s.says("db", "db-3")
+	// The set makes db-3 only once db-0 is Ready, and is deleted before it gets to that.
+	definition := s.kubectl("get", "statefulset", "db", "-o", "json")
+	s.kubectl("delete", "statefulset", "db", "--cascade=orphan")
+	s.Uncordon(t, s.node("a1"))
+	s.WaitPodsReady(t, s.Namespace, "app=db", 3)
+
+	drain := s.QuickDrain(t, s.node("b1"))
+	s.waits("db", "b1", api.WaitRepair, "db-3 has no pod")
+	s.protected("db-1")
+	_, err := s.TryKubectl(t.Context(), definition, "create", "-f", "-")
+	s.Must(err)
+	s.maintain(drain)
+}
+
+func TestAWidenedGuardTakesNoPodFromAnother(t *testing.T) {
+	s := parallelSite(t, "a1", "a2", "a3", "b1", "c1")
+	s.store("older", byZone, "b1", "c1")
+	s.store("voters", byQuorum, "a1", "a2", "a3")
+	judge := s.JudgeQuorum("voters", 3)
+	s.edit("older", selecting(`"older","voters"`))
+	s.shows("older", api.ConditionReady, metav1.ConditionFalse, api.ReasonOtherGuard, "DrainGuard voters")
+	s.protected("older-0")
+	s.checkSays("b1", 1, "DrainGuard voters")
+
+	s.maintain(s.quickDrains("a1", "a2", "a3")...)
+	judge.WaitOutages(t, 3)
+	s.edit("older", selecting(`"older"`))
+	s.atRest("older")
+}
+
+func TestPodsPassBetweenGuardsWithNoGap(t *testing.T) {
+	s := parallelSite(t, "a1", "b1", "c1")
+	s.StatefulSet(t, s.workload("voters", "a1", "b1", "c1"))
+	s.store("store", byZone, "a1", "b1")
+	s.edit("store", selecting(`"store","voters"`))
+	s.WaitGuard("store", "five members", func(g *api.DrainGuard) bool { return g.Status.Members == 5 })
+	s.guard("voters", byQuorum)
+	s.says("voters", "OtherGuard")
+
+	mark := s.Mark(t)
+	s.edit("store", selecting(`"store"`))
+	s.atRest("voters")
+	s.atRest("store")
+	var order []string
+	for _, write := range s.Writes(t, lab.ControllerUser, mark) {
+		if write.Resource == "poddisruptionbudgets" && write.Namespace == s.Namespace && write.Code < 300 {
+			order = append(order, write.Verb+" "+write.Name)
+		}
+	}
+	// The first write of the giver only seals it.
+	if len(order) < 2 || order[len(order)-1] == "create voters" {
+		t.Errorf("the writes are %q", order)
+	}
+	s.protected("voters-0")
+}
+
+func TestGuardsThatComeToOverlapBothHoldTheirPods(t *testing.T) {
+	s := parallelSite(t, "a1", "a2", "a3")
+	s.guard("voters", byZone)
+	s.says("voters", "NoMembers")
+	s.CreateGuard("younger", "selector: {matchLabels: {app: voters}}, "+byQuorum)
+	s.says("younger", "NoMembers")
+	s.StatefulSet(t, s.workload("voters", "a1", "a2", "a3"))
+	judge := s.JudgeQuorum("voters", 3)
+	s.WaitCanaries(t, s.node("a1"), s.node("a2"))
+	lab.Eventually(t, "one budget on each pod", func() error {
+		return errors.Join(s.Refused(t.Context(), s.Pod(t, s.Namespace, "voters-0")), s.Refused(t.Context(), s.Pod(t, s.Namespace, "voters-1")))
+	})
+
+	drains := s.quickDrains("a1", "a2")
+	s.waits("voters", "a1", api.WaitBlocked, "delete one of the two")
+	s.protected("voters-0")
+	drains[0].Cancel()
+	drains[1].Cancel()
+	s.edit("voters", selecting(`"others"`))
+	s.says("younger", "admitted: ")
+	s.maintain(s.quickDrains("a1", "a2")...)
+	judge.WaitOutages(t, 2)
+}
