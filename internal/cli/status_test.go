@@ -90,6 +90,29 @@ Released devices
 	}
 }
 
+func TestStatusTextGroupsThoseThatWaitAlike(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	since := metav1.NewTime(now.Add(-2 * time.Minute))
+	guard := describeGuard(&api.DrainGuard{Status: api.Status{
+		Phase: api.Draining, Members: 600, Queued: 300,
+		WaitingGroups: []api.WaitingGroup{{
+			Waiter: api.Waiter{Since: since, Reason: api.WaitTurn, Detail: "it is the turn of n0"},
+			Count:  297, Nodes: []string{"n1", "n2", "n3", "n4", "n5"}, Remedy: "kubectl uncordon n0",
+		}, {
+			Waiter: api.Waiter{Since: since, Reason: api.WaitBudget, Detail: "budget a/web keeps the node"}, Count: 1, Nodes: []string{"n7"},
+		}},
+	}}, nil, nil)
+	const want = `  waiting  n1, n2, n3, n4, n5 and 292 more, the first for 2m (Turn): it is the turn of n0
+  waiting  n7 for 2m (Budget): budget a/web keeps the node
+  waiting  2 more
+  try      kubectl uncordon n0
+`
+	p := &page{now: now}
+	if guard.render(p); !strings.HasSuffix(p.String(), want) {
+		t.Errorf("got:\n%s", p)
+	}
+}
+
 func TestALeaseThatMovesIsAliveWhateverTheClockSays(t *testing.T) {
 	for want, step := range map[liveness]int64{alive: 2, dead: 0} {
 		t.Run(string(want), func(t *testing.T) {

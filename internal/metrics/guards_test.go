@@ -77,6 +77,24 @@ func TestGuardsFollowThePlanAndTheClock(t *testing.T) {
 	}
 }
 
+func TestABreachIsCountedOnceAndOutlastsItself(t *testing.T) {
+	registry := prometheus.NewPedanticRegistry()
+	guards := NewGuards(registry, time.Now)
+	guard := &planner.Guard{DrainGuard: &api.DrainGuard{ObjectMeta: metav1.ObjectMeta{Namespace: "s", Name: "db", UID: "1"}}}
+	breached := api.Status{Conditions: []metav1.Condition{
+		{Type: api.ConditionBreached, Status: metav1.ConditionTrue, Reason: string(api.ReasonBreached)},
+	}}
+	for i, step := range []struct {
+		status           *api.Status
+		condition, total float64
+	}{{&api.Status{}, 0, 0}, {&breached, 1, 1}, {&breached, 1, 1}, {&api.Status{}, 0, 1}, {&breached, 1, 2}} {
+		guards.Observe(&planner.Plan{Guards: []*planner.Outcome{{Guard: guard, Status: step.status}}})
+		if got, _ := scrape(t, registry); got["guard_condition Breached db s"] != step.condition || got["guard_breaches_total db s"] != step.total {
+			t.Errorf("step %d: %v", i, got)
+		}
+	}
+}
+
 func TestProgressTimesOnlyAPlanThatIsDue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		registry := prometheus.NewPedanticRegistry()

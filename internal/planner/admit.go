@@ -160,7 +160,7 @@ func (p *planner) proofWait(d *departure, part portion) *Wait {
 	g := part.guard
 	switch reason, message := g.check.consult(part.candidate((*members.Member).Lost), d.Since, p.Now); {
 	case reason != "":
-		return g.explainCheck(d, reason, message)
+		return p.explainCheck(d, g, reason, message)
 	case p.Incomplete && !d.hasGrants(): // an admission that is half written goes on
 		return g.wait(api.WaitSettling, "another guard's pods are still being read")
 	case g.trusted && g.prior.Allowance == record.Open:

@@ -68,25 +68,34 @@ func (p *planner) allowance(g *guard, n *neighbours) record.Allowance {
 	g.wantsOpen = p.opensAtRest(g) && !g.busy() && g.healthy() &&
 		!g.members.Any(func(m *members.Member) bool { return m.Exempt || n.restless[m.Node] })
 	awaitsOthers := g.wantsOpen && (p.Incomplete || g.members.Any(func(m *members.Member) bool { return n.unanswered[m.Node] }))
-	if g.customOwners && g.prior.Allowance == record.Sealed && awaitsOthers {
-		g.wantsOpen = false
-	}
-	size := len(g.members)
-	switch expected, counted := g.expectedPods(); {
-	case !g.customOwners:
-	// Only Kubernetes can read these owners' replicas. A Closed budget makes it count them.
-	case g.prior.Miscounted == size, counted && expected < size:
-		g.next.Miscounted = size
-		return record.Sealed
-	case !g.wantsOpen:
-		return record.Sealed
-	case counted && expected > size, !counted && g.prior.Allowance != record.Open:
-		return record.Closed
+	if g.customOwners {
+		if allowance := g.awaitCount(awaitsOthers); allowance != record.Open {
+			return allowance
+		}
 	}
 	if g.wantsOpen && p.mayOpen(g, awaitsOthers) {
 		return record.Open
 	}
 	return record.Closed
+}
+
+// awaitCount is the most that a guard may allow whose owners' replicas only Kubernetes can read. It is sealed
+// until it wants to open. A Closed budget then makes Kubernetes count, which must come to the number of members.
+func (g *guard) awaitCount(awaitsOthers bool) record.Allowance {
+	size := len(g.members)
+	expected, counted := g.expectedPods()
+	switch {
+	case !g.wantsOpen:
+	case g.prior.Miscounted == size, counted && expected < size && int(g.Budget.Status.CurrentHealthy) == size:
+		g.next.Miscounted = size
+	case g.prior.Allowance == record.Sealed && awaitsOthers:
+		g.wantsOpen = false
+	case counted && expected == size, !counted && g.trusted && g.prior.Allowance == record.Open:
+		return record.Open
+	default:
+		return record.Closed
+	}
+	return record.Sealed
 }
 
 // keepsStaleEvictions tells whether the budget's status lists evictions that Kubernetes will not clear, because it

@@ -20,7 +20,8 @@ const (
 	// othersAskWithin is how far apart drains may ask that are started at once.
 	othersAskWithin = 5 * time.Second
 	// stuckAfter is how long a budget must keep a pod on its node before that is called a deadlock.
-	stuckAfter = 30 * time.Second
+	stuckAfter  = 30 * time.Second
+	rereadAfter = 5 * time.Minute
 )
 
 // meetOtherBudgets reads the other pods on the nodes in the queue, and the budgets that no guard in this plan
@@ -43,11 +44,13 @@ func (p *planner) meetOtherBudgets() {
 				d.demand = &demands[0]
 			}
 		}
-		// No pod comes to a node that repels them, so one that is clear stays so.
+		// No pod comes to a node that repels them. An uncordon between two plans goes unseen, so it is read again now and then.
 		isClear := state{what: clearOfBudgets, of: d.UID}
-		if d.repels && (p.noted(isClear) || evictions != nil && d.demand == nil && d.lostMembers && !d.hasWaiting()) {
-			p.note(isClear)
-			continue
+		if d.repels && !d.hasWaiting() && (p.noted(isClear) || evictions != nil && d.demand == nil && d.lostMembers) {
+			if !p.lasted(isClear, rereadAfter) {
+				continue
+			}
+			delete(p.plan.Carried.since, isClear)
 		}
 		d.watched = evictions != nil || d.lostMembers
 		kept := d.isKept() && p.lasted(state{what: keptByBudget, of: d.UID}, stuckAfter)
@@ -81,7 +84,7 @@ func (d *departure) budgetWait(g *guard) *Wait {
 // othersFirstWait takes a node that nothing else keeps out. It returns nil once its pods under other
 // budgets have left. Until then another drain can still spend such a budget, and then need this turn.
 func (p *planner) othersFirstWait(d *departure, g *guard) *Wait {
-	if d.hasGrants() || p.noted(state{what: clearOfBudgets, of: d.UID}) {
+	if d.hasGrants() {
 		return nil
 	}
 	d.watched = true

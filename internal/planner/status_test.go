@@ -20,7 +20,8 @@ func TestConditions(t *testing.T) {
 		for _, pod := range g.Pods {
 			pod.OwnerKind = ""
 		}
-		s.counted = policyv1.PodDisruptionBudgetStatus{ExpectedPods: expected, DisruptionsAllowed: max(0, 4-expected)}
+		s.counted = policyv1.PodDisruptionBudgetStatus{ExpectedPods: expected, CurrentHealthy: 3, DisruptionsAllowed: max(0, 4-expected)}
+		g.Budget.Status = s.counted
 		s.after(0)
 		s.after(countedWithin)
 	}

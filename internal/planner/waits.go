@@ -99,8 +99,8 @@ func (p *planner) explainRefusal(d *departure, g *guard, asking members.List, re
 			remedied(remedy.DeleteMembers(g.DrainGuard, d.shareOf(g).waiting.With(d.shareOf(g).granted...)))
 	}
 	message, command := refusal.Explain(&limit.Refused{Guard: g.DrainGuard, Count: g.count, Asking: asking, Broken: broken})
-	if unplaced := broken.First(1, func(m *members.Member) bool { return m.Node == "" }); len(unplaced) > 0 {
-		message = describeUnplaced(unplaced[0])
+	if unplaced := broken.First(1, isUnplaced); len(unplaced) > 0 {
+		message, command = p.explainUnplaced(g, unplaced[0])
 	} else if len(broken) > 0 && p.Nodes[broken[0].Node] == nil {
 		message = "node " + broken[0].Node + " is gone: " + message
 	}
@@ -144,18 +144,23 @@ func (p *planner) turnWait(g *guard, away members.List) *Wait {
 
 // explainCheck finds the way out for a node that is half drained, when a fault
 // calls for a pass that members kept out by a cordon may prevent.
-func (g *guard) explainCheck(d *departure, reason api.WaitReason, message string) *Wait {
+func (p *planner) explainCheck(d *departure, g *guard, reason api.WaitReason, message string) *Wait {
 	wait := g.wait(reason, message)
-	switch unplaced := g.down.First(1, func(m *members.Member) bool { return m.Node == "" }); {
-	case reason != api.WaitHealth:
-	case len(unplaced) > 0:
-		wait.Message += "; " + describeUnplaced(unplaced[0])
-	case d.begun:
+	if reason != api.WaitHealth {
+		return wait
+	}
+	if unplaced := g.down.First(1, isUnplaced); len(unplaced) > 0 {
+		why, command := p.explainUnplaced(g, unplaced[0])
+		return g.wait(reason, message+"; "+why).remedied(command)
+	}
+	if d.begun {
 		d.await(g.down)
-		if d.node.Cordoned && g.down.Any(func(m *members.Member) bool { return m.Node == d.Node && m.Left() }) {
-			wait.Message += "; if it needs the members that have left this node, uncordon the node, and drain it again once the check passes"
-			wait.Remedy = remedy.EndDrain(d.node, "if the check needs the members that have left it; stop its drain first")
-		}
+	}
+	// The store may need a member for all that a person has excused it.
+	leftIt := func(m *members.Member) bool { return m.Node == d.Node && m.Left() }
+	if d.node.Cordoned && (g.down.Any(leftIt) || g.notComingBack.Any(leftIt)) {
+		wait.Message += "; if it needs the members that have left this node, uncordon the node, and drain it again once the check passes"
+		wait.Remedy = remedy.EndDrain(d.node, "if the check needs the members that have left it; stop its drain first")
 	}
 	return wait
 }
@@ -168,7 +173,16 @@ func describeArriving(m *members.Member) string {
 	return fmt.Sprintf("member %s %s, and must be Ready before it leaves again; if it cannot be, delete pod %s", m.ID, origin, m.Pod.Name)
 }
 
-func describeUnplaced(m *members.Member) string {
-	return members.List{m}.DescribeDown() + ", and no node is known for it; " +
-		"repair that, or if it needs a cordoned node, uncordon that one until it is Ready"
+func isUnplaced(m *members.Member) bool { return m.Node == "" }
+
+// explainUnplaced takes a member that has never been seen on a node.
+func (p *planner) explainUnplaced(g *guard, m *members.Member) (message, command string) {
+	message = members.List{m}.DescribeDown()
+	for _, earlier := range g.down.First(limit.MaxObstacles, func(other *members.Member) bool { return m.StartsAfter(other) != "" }) {
+		if d := p.departures[earlier.Node]; m.Pod == nil && d != nil && d.node.Cordoned && earlier.Left() {
+			return fmt.Sprintf("%s, and OrderedReady StatefulSet %s gives it none until %s is back; if that cannot move, "+
+				"uncordon %s until both are Ready", message, m.StartsAfter(earlier), earlier.ID, d.Node), remedy.EndDrain(d.node, stopFirst)
+		}
+	}
+	return message + ", and no node is known for it; repair that, or if it needs a cordoned node, uncordon that one until it is Ready", ""
 }

@@ -268,6 +268,7 @@ func (c *Cluster) writeFiles(fsid string, monAddrs []string) error {
 	}
 	return errors.Join(
 		os.Mkdir(filepath.Join(c.dir, Mgr.String()), 0o700),
+		os.Mkdir(filepath.Join(c.dir, StandbyMgr.String()), 0o700),
 		os.WriteFile(c.Conf(), conf, 0o600),
 	)
 }

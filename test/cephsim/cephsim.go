@@ -36,6 +36,8 @@ type State struct {
 
 	epoch  int
 	frozen []pg
+	// mgrs are those that SetRunning has started.
+	mgrs sets.Set[string]
 }
 
 // Mon is a voter. Listed is the other mons' word, which lags, and Voting its own.
@@ -111,7 +113,7 @@ func (c *Cluster) Edit(change func(*State)) {
 	}
 }
 
-// SetRunning starts or stops the "mgr", or a "mon" or an "osd" if the cluster has it.
+// SetRunning starts or stops a "mgr", or a "mon" or an "osd" if the cluster has it.
 func (c *Cluster) SetRunning(kind, id string, running bool) {
 	c.Edit(func(s *State) {
 		if n, err := strconv.Atoi(id); kind == "osd" && err == nil && s.OSDs[n] != nil {
@@ -119,7 +121,11 @@ func (c *Cluster) SetRunning(kind, id string, running bool) {
 		} else if kind == "mon" && s.Mons[id] != nil {
 			*s.Mons[id] = Mon{Listed: running, Voting: running}
 		} else if kind == "mgr" {
-			s.NoMgr = !running
+			s.mgrs = s.mgrs.Clone().Delete(id)
+			if running {
+				s.mgrs.Insert(id)
+			}
+			s.NoMgr = len(s.mgrs) == 0
 		}
 	})
 }

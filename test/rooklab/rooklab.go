@@ -135,22 +135,24 @@ func (r Rook) AddOSD(t lab.TB, id int, host string) {
 func (r Rook) addDaemon(t lab.TB, kind, id, host string, location map[string]string) {
 	t.Helper()
 	own := map[string]string{"app": "rook-ceph-" + kind, kind: id}
-	r.addDeployment(t, "rook-ceph-"+kind+"-"+id, own, location, map[string]string{corev1.LabelHostname: r.Node(host)})
+	r.addDeployment(t, "rook-ceph-"+kind+"-"+id, own, location, onNode(r.Node(host)))
 }
 
-// addDeployment selects its pod by the labels own, and runs it on a node with the labels nodes.
-func (r Rook) addDeployment(t lab.TB, name string, own, others, nodes map[string]string) {
+func onNode(name string) corev1.PodSpec {
+	return corev1.PodSpec{NodeSelector: map[string]string{corev1.LabelHostname: name}}
+}
+
+// addDeployment selects its pod by the labels own. It adds the container to a spec that says where the pod runs.
+func (r Rook) addDeployment(t lab.TB, name string, own, others map[string]string, spec corev1.PodSpec) {
 	t.Helper()
+	spec.Containers = []corev1.Container{{Name: "main", Image: "simulated"}}
 	all := maps.Clone(own)
 	maps.Copy(all, others)
 	_, err := r.Lab.Core.AppsV1().Deployments(r.Namespace).Create(t.Context(), &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: all},
 		Spec: appsv1.DeploymentSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: own}, Strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
-			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: all}, Spec: corev1.PodSpec{
-				NodeSelector: nodes,
-				Containers:   []corev1.Container{{Name: "main", Image: "simulated"}},
-			}},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: all}, Spec: spec},
 		},
 	}, metav1.CreateOptions{})
 	lab.Must(t, err)

@@ -57,7 +57,8 @@ func (w *world) followAdvice(still time.Duration) {
 		}
 		for _, n := range w.nodes {
 			risk := s.guard.Status.Condition(api.ConditionAtRisk).Message
-			if n.draining && n.noCanary && !w.view(n).Requested && strings.Contains(risk, "there is no canary") {
+			// In a strained history, a canary may have taken minutes to come back after an uncordon.
+			if n.draining && (n.noCanary || w.strained) && !w.view(n).Requested && strings.Contains(risk, "there is no canary on") {
 				w.log("asks outright", n.name)
 				w.strained = true
 				w.editNode(n, func(view *members.Node) { view.Requested = true })

@@ -79,7 +79,10 @@ func (w *world) checkHonestAtRest() {
 
 // checkAsked sees a write arrive. A canary that never ran must not make a drain of a cordon.
 func (w *world) checkAsked(r *record.Record) {
-	if !w.upset && slices.ContainsFunc(r.Turn.Grants, func(grant record.Grant) bool { return !w.node(grant.Node).drained }) {
+	if !w.upset && slices.ContainsFunc(r.Turn.Grants, func(grant record.Grant) bool {
+		n := w.node(grant.Node)
+		return n.noCanary && !n.drained && !n.draining
+	}) {
 		w.failf("not Honest: a node is admitted that nobody has drained")
 	}
 }

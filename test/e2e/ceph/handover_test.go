@@ -27,7 +27,7 @@ spec: {disruptionManagement: {managePodBudgets: true}}`
 	toRook     = "spec: {disruptionManagement: {managePodBudgets: true}}"
 	store      = "{metadata: {name: s3}, spec: {gateway: {instances: 2}}}"
 	rgw        = "rook-ceph-rgw-s3"
-	mgrs       = "rook-ceph-mgr-pdb"
+	mgrs       = rooklab.MgrBudget
 )
 
 // rooksBudgets takes each budget's name, its limit and its selector.

@@ -40,23 +40,47 @@ func TestDrainsAtOnceKeepTheOnlyMgrUntilItsNodeHasHadItsTurn(t *testing.T) {
 	s.AwaitWaiting(t, rooklab.MgrGuard, first, "on hold")
 	s.expectRefused(rooklab.Mgr)
 	s.Patch(t, api.Kind, osds, "spec: {hold: null}")
-	for range rooklab.Hosts {
-		lab.Eventually(t, "the next drain to end", func() error {
+	s.finish(drains)
+
+	s.patchCluster("spec: {mgr: {count: 2}}")
+	s.awaitBudget(rooklab.MgrGuard, "")
+}
+
+// finish uncordons each host as soon as its drain has ended.
+func (s *site) finish(drains map[string]*lab.Drain) {
+	s.t.Helper()
+	for len(drains) > 0 {
+		lab.Eventually(s.t, "the next drain to end", func() error {
 			for host, drain := range drains {
 				if drain.Finished() {
-					drain.Wait(t)
+					drain.Wait(s.t)
 					s.uncordon(host)
 					delete(drains, host)
 					return nil
 				}
 			}
-			return fmt.Errorf("the OSDs' guard says: %s", s.Site(t).Guard(osds).Status.Message)
+			return fmt.Errorf("the OSDs' guard says: %s", s.Site(s.t).Guard(osds).Status.Message)
 		})
 	}
-	s.AwaitRest(t)
+	s.AwaitRest(s.t)
+}
 
-	s.patchCluster("spec: {mgr: {count: 2}}")
+func TestDrainsAtOnceFinishBesideRooksBudgetForTwoMgrs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.deploy()
+	s.DeployHelpers(t, s.sim.SetRunning)
+	s.handOver()
+	s.awaitBudget(mons, open)
+	s.AddStandbyMgr(t, s.sim.SetRunning)
 	s.awaitBudget(rooklab.MgrGuard, "")
+	s.awaitBudget(mons, shut)
+
+	drains := map[string]*lab.Drain{}
+	for _, host := range rooklab.Hosts {
+		drains[host] = s.drain(host)
+	}
+	s.finish(drains)
 }
 
 func TestPortableOSDsLeaveTheirNodeTogether(t *testing.T) {

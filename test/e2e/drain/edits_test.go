@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"testing"
 
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/test/lab"
@@ -66,19 +68,25 @@ func TestPodsPassBetweenGuardsWithNoGap(t *testing.T) {
 	s.guard("voters", byQuorum)
 	s.says("voters", "OtherGuard")
 
-	mark := s.Mark(t)
+	budgets := s.Core.PolicyV1().PodDisruptionBudgets(s.Namespace)
+	before, err := budgets.Get(t.Context(), "store", metav1.GetOptions{})
+	s.Must(err)
+	changes, err := budgets.Watch(t.Context(), metav1.ListOptions{ResourceVersion: before.ResourceVersion, TimeoutSeconds: new(int64(300))})
+	s.Must(err)
+	defer changes.Stop()
 	s.edit("store", selecting(`"store"`))
 	s.atRest("voters")
 	s.atRest("store")
-	var order []string
-	for _, write := range s.Writes(t, lab.ControllerUser, mark) {
-		if write.Resource == "poddisruptionbudgets" && write.Namespace == s.Namespace && write.Code < 300 {
-			order = append(order, write.Verb+" "+write.Name)
-		}
+
+	selectsVoters := map[string]bool{"store": true}
+	for selectsVoters["store"] {
+		b := (<-changes.ResultChan()).Object.(*policyv1.PodDisruptionBudget)
+		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
+		s.Must(err)
+		selectsVoters[b.Name] = selector.Matches(labels.Set{"app": "voters"})
 	}
-	// The first write of the giver only seals it.
-	if len(order) < 2 || order[len(order)-1] == "create voters" {
-		t.Errorf("the writes are %q", order)
+	if !selectsVoters["voters"] {
+		t.Error("the voters left one budget before the other had them")
 	}
 	s.protected("voters-0")
 }

@@ -101,6 +101,8 @@ func TestACanaryThatNeverRanIsNoSignOfADrain(t *testing.T) {
 	controller := cluster.RunController(t, "--leader-elect=false")
 	s := soloSite(t, "a1", "b1")
 	s.Kubectl(t, "-n", lab.SystemNamespace, "create", "quota", "none", "--hard=pods=0")
+	s.Kubectl(t, "-n", lab.SystemNamespace, "patch", "quota", "none", "--subresource=status", // the lab runs no quota controller
+		"-p", `{"status":{"hard":{"pods":"0"},"used":{"pods":"0"}}}`)
 	t.Cleanup(func() { s.Kubectl(t, "-n", lab.SystemNamespace, "delete", "quota", "none") })
 	s.StatefulSet(t, s.workload("store", "a1", "b1"))
 	s.guard("store", byZone)

@@ -87,8 +87,8 @@ func TestFailingCheckHoldsTheNextDomain(t *testing.T) {
 }
 
 func TestExcuseLetsOtherDomainsGoUntilItLapses(t *testing.T) {
-	s := parallelSite(t, "a1", "b1")
-	s.store("store", byZone, "a1", "b1")
+	s := parallelSite(t, "a1", "b1", "c1")
+	s.store("store", byZone, "a1", "b1", "c1")
 	s.SetPodReady(t, s.Namespace, "store-1", false)
 	s.says("store", "member store-1 is down")
 	drain := s.QuickDrain(t, s.node("a1"))

@@ -95,6 +95,10 @@ func TestHoldTakesBackATurnAndItsRemovalResumesIt(t *testing.T) {
 	s.evictable(false)
 	cluster.Kubectl(t, "-n", system, "delete", "configmap", configName)
 	s.evictable(true)
+
+	set(t, data{"BULKHEAD_HOLD": strings.Repeat("a pasted log ", 50_000)})
+	s.WaitPhase("store", api.Held, "a pasted log")
+	s.evictable(false)
 }
 
 func TestNothingActsBeforeTheSettingsAreRead(t *testing.T) {

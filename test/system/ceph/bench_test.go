@@ -71,7 +71,16 @@ func (s *site) admissionDelay(b *testing.B, host string) time.Duration {
 // BenchmarkDrainsAtOnce starts kubectl drain on all three hosts, and counts the
 // trials that have not ended after five minutes.
 func BenchmarkDrainsAtOnce(b *testing.B) {
-	s := start(b)
+	b.Run("one-mgr", func(b *testing.B) { start(b).countDeadlocks(b) })
+	b.Run("two-mgrs", func(b *testing.B) {
+		s := start(b)
+		s.AddStandbyMgr(b, s.setRunning)
+		s.awaitRest(b)
+		s.countDeadlocks(b)
+	})
+}
+
+func (s *site) countDeadlocks(b *testing.B) {
 	deadlocks := 0
 	for b.Loop() {
 		ctx, cancel := context.WithTimeout(b.Context(), 5*time.Minute)

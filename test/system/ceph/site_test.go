@@ -176,11 +176,13 @@ func (s *site) awaitRest(t testing.TB) {
 	must(t, s.ceph.AwaitWhole(t.Context()))
 	s.AwaitRest(t)
 	s.awaitNoout(t)
-	lab.Eventually(t, "the mons' budget to open", func() error {
-		if b := s.Budgets(t)[rooklab.MonGuard]; b.Status.DisruptionsAllowed != 1 {
-			return fmt.Errorf("it is %v", b.Spec)
+	lab.Eventually(t, "the mons' budget to open, or beside Rook's for the mgrs to close", func() error {
+		budgets := s.Budgets(t)
+		mons, mgrs := budgets[rooklab.MonGuard], budgets[rooklab.MgrBudget]
+		if mgrs == nil {
+			return lab.Expect(mons.Status.DisruptionsAllowed == 1, mons.Spec)
 		}
-		return nil
+		return lab.Expect(mons.Status.DisruptionsAllowed == 0 && mgrs.Status.DisruptionsAllowed == 1 && budgets[rooklab.MgrGuard] == nil, budgets)
 	})
 }
 
