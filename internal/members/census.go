@@ -172,8 +172,11 @@ func (c *counter) finish() List {
 	members := make(List, 0, len(c.list))
 	for i := range c.list {
 		m := &c.list[i]
-		m.orphaned = m.Pod == nil && !m.expected && c.lostItsSet(m)
+		if m.Pod == nil && !m.expected && c.lostItsSet(m) {
+			m.Owner = ownerUnknown
+		}
 		if m.Pod != nil || m.expected || c.remembers(m, withPods) {
+			m.Missed = false
 			members = append(members, m)
 		}
 	}

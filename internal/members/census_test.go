@@ -63,6 +63,22 @@ func TestTakeCensus(t *testing.T) {
 			operate(s)
 			s.SpecChanged, s.Status.DownMembers = true, []api.DownMember{{ID: "s-1"}}
 		}, "s-0@a s-1@b!"},
+		"or before an edit that was put off": {func(s *Sources, _ *Owner) {
+			operate(s)
+			s.SpecChanged, s.Record.Roster = true, FreezeRoster(s.Record, &api.Status{DownMembers: []api.DownMember{{ID: "s-1"}}})
+		}, "s-0@a s-1@b!"},
+		"an orphan outlasts a typo": {func(s *Sources, _ *Owner) {
+			orphan(s)
+			s.Record.Roster = TakeCensus(s).Members.Roster()
+			s.Pods, s.SpecChanged, s.Status.DownMembers = nil, true, []api.DownMember{{ID: "s-1"}}
+		}, "s-1@b!"},
+		"its set is made again, smaller": {func(s *Sources, set *Owner) {
+			s.Pods, set.Replicas, s.Record.Roster[1].Owner = s.Pods[:1], 1, ownerUnknown
+		}, "s-0@a"},
+		"an excuse leaves no member alone": {func(s *Sources, _ *Owner) { operate(s); s.Spec.Excused = []string{"s-1"} }, "s-0@a s-1@b!"},
+		"an excuse forgets a replaced id": {func(s *Sources, _ *Owner) {
+			s.Record.Roster, s.Spec.Excused = append(s.Record.Roster, record.Entry{ID: "t", Owner: ownerUnknown}), []string{"t"}
+		}, "s-0@a s-1@b"},
 		"a node lacks the label": {func(s *Sources, _ *Owner) { s.Nodes["b1"].Labels = nil }, "s-0@a s-1@?node/b1"},
 		"a pod lacks an id":      {func(s *Sources, _ *Owner) { s.Pods[1].Labels = nil }, "s-0@a MissingID"},
 		"two pods share an id":   {func(s *Sources, _ *Owner) { s.Pods[1].Labels = s.Pods[0].Labels }, "s-0@a DuplicateID"},

@@ -32,8 +32,6 @@ type Member struct {
 	ordinal int
 	// expected says that an owner's template asks for it.
 	expected bool
-	// orphaned says that it has no pod, and that its StatefulSet has been deleted.
-	orphaned bool
 }
 
 // Down tells whether the member counts, and does not serve.
@@ -51,7 +49,7 @@ func (m *Member) NodeForgotten() bool {
 }
 
 // HasOwner tells whether a StatefulSet or a ReplicaSet is known to give the member a new pod.
-func (m *Member) HasOwner() bool { return m.Owner != ownerUnknown && !m.orphaned }
+func (m *Member) HasOwner() bool { return m.Owner != ownerUnknown }
 
 // StartsAfter returns the name of the OrderedReady StatefulSet that gives m no pod until other is Ready, or "".
 func (m *Member) StartsAfter(other *Member) string {

@@ -10,7 +10,7 @@ const (
 	// ownerNamesIt marks a member that its owner's template names, so that the
 	// owner alone tells whether it should exist.
 	ownerNamesIt = ""
-	// ownerUnknown marks a bare pod, or one whose controller we cannot count.
+	// ownerUnknown marks a bare pod, an orphan, or one whose controller we cannot count.
 	ownerUnknown = "?"
 )
 

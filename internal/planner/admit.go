@@ -57,12 +57,14 @@ func (p *planner) serve(d *departure) {
 	// Holding one guard's turn while waiting for another's is how drains deadlock.
 	d.takeBack(api.ReasonAdmissionRevoked, d.waits[0].String())
 	reserves := !slices.ContainsFunc(d.waits, func(w Wait) bool { return !w.brief() })
+	// Nodes that share no guard with a long turn need not wait for it, behind those that do.
+	long := slices.DeleteFunc(slices.Clone(d.waits), func(w Wait) bool { return !w.long })
 	for _, s := range d.shares {
 		if len(s.waiting) == 0 {
 			continue
 		}
 		s.guard.waiters = append(s.guard.waiters, d)
-		if reserves {
+		if reserves && (len(long) == 0 || slices.ContainsFunc(long, func(w Wait) bool { return w.Guard == s.guard.Key() })) {
 			s.guard.reservedBy = cmp.Or(s.guard.reservedBy, d.Node)
 		}
 	}
@@ -150,7 +152,7 @@ func (p *planner) limitWait(d *departure, part portion, mayOvertake bool) *Wait 
 	case order != nil:
 		return order
 	case g.reservedBy != "" && !mayOvertake:
-		return g.wait(api.WaitTurn, fmt.Sprintf("node %s is ahead in the queue", g.reservedBy))
+		return p.behindTurn(g, fmt.Sprintf("node %s is ahead in the queue", g.reservedBy))
 	}
 	return nil
 }

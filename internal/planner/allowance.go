@@ -31,6 +31,11 @@ func (g *guard) healthy() bool {
 	return len(g.down) == 0 && len(g.check.dirty) == 0 && !g.check.fails()
 }
 
+// sparesOne takes a guard that is healthy and not busy. Its limit can still count members that it has never seen.
+func (g *guard) sparesOne() bool {
+	return g.Limits.Refusal(g.count, g.members.First(1, func(m *members.Member) bool { return !m.Exempt })) == nil
+}
+
 // neighbours is what Open guards need to know of the guards on their nodes, by node.
 type neighbours struct {
 	// restless nodes have a guard that is busy or unhealthy; unanswered ones, a guard whose check has yet to answer.
@@ -65,7 +70,7 @@ func (p *planner) allowance(g *guard, n *neighbours) record.Allowance {
 		return record.Sealed
 	}
 	// Kubernetes knows no excuses, and would count an exempt member against the one allowed.
-	g.wantsOpen = p.opensAtRest(g) && !g.busy() && g.healthy() &&
+	g.wantsOpen = p.opensAtRest(g) && !g.busy() && g.healthy() && g.sparesOne() &&
 		!g.members.Any(func(m *members.Member) bool { return m.Exempt || n.restless[m.Node] })
 	awaitsOthers := g.wantsOpen && (p.Incomplete || g.members.Any(func(m *members.Member) bool { return n.unanswered[m.Node] }))
 	if g.customOwners {

@@ -47,6 +47,13 @@ func (d *departure) deadlock(message, command string) {
 	}
 }
 
+// toldDeadlock goes by the status in place, so that neither a restart nor `bulkhead check` starts the time anew.
+func (d *departure) toldDeadlock() bool {
+	return slices.ContainsFunc(d.shares, func(s *share) bool {
+		return slices.ContainsFunc(s.guard.Status.Waiting, func(w api.Waiter) bool { return w.Node == d.Node && w.Reason == api.WaitDeadlock })
+	})
+}
+
 // nameStuck tells of a node that has a turn which another budget keeps it from finishing, and of those that wait for the turn.
 func (p *planner) nameStuck(d *departure) {
 	if len(d.waits) == 0 {
@@ -81,7 +88,7 @@ func (p *planner) nameStandstill() {
 			!slices.ContainsFunc(d.shares, func(s *share) bool { return len(s.guard.waiters) > 1 }) {
 			continue
 		}
-		if p.lasted(state{what: noneCanGo, of: d.UID}, stuckAfter) {
+		if p.lasted(state{what: noneCanGo, of: d.UID}, stuckAfter) || d.toldDeadlock() {
 			d.deadlock(fmt.Sprintf("no draining node can go, and budget %s keeps %s on this one; if the pods that it misses need a cordoned "+
 				"node, stop that drain and uncordon it", d.demand.Key(), members.Enumerate(d.demand.Pods)), d.waits[0].Remedy)
 		}

@@ -15,7 +15,7 @@ const untilThen = "Until then its budget keeps the pods that it had, and lets no
 
 // deferEdits makes unknown each guard of a namespace whose spec cannot be put in force, or not without a pod losing protection.
 // It returns those whose budgets go on to keep their pods from other guards.
-func deferEdits(guards []*guard, foreign []*budget.Budget) (keepers []*guard) {
+func deferEdits(guards []*guard, foreign []*budget.Budget, incomplete bool) (keepers []*guard) {
 	var deferred []*guard
 	for _, g := range guards {
 		edited := g.hasBudget && g.Budget.Ours && (g.specChanged || g.Limits.Waiver != "")
@@ -30,7 +30,7 @@ func deferEdits(guards []*guard, foreign []*budget.Budget) (keepers []*guard) {
 		if g.blocked != nil && g.hasBudget {
 			keepers = append(keepers, g)
 		} else if edited {
-			g.awaitHeirs(guards)
+			g.awaitHeirs(guards, incomplete)
 		}
 		if g.blocked != nil {
 			deferred = append(deferred, g)
@@ -69,14 +69,19 @@ func (g *guard) blockOnNewPods(guards []*guard, foreign []*budget.Budget) {
 
 // awaitHeirs blocks a guard whose edit gives up pods that another guard wants, until that one's budget has them.
 // Two budgets then select them for an instant, which refuses every eviction; none would allow any.
-func (g *guard) awaitHeirs(guards []*guard) {
+func (g *guard) awaitHeirs(guards []*guard, incomplete bool) {
+	unread := func(heir *guard) bool { return heir.WatchError != nil && !heir.trusted }
+	if incomplete || slices.ContainsFunc(guards, unread) {
+		g.block(api.ReasonOtherGuard, "its edit waits for another guard's pods to be read, since that guard may take some over; "+
+			"if that lasts, mend or delete the guard that is Invalid. "+untilThen)
+	}
 	for _, heir := range guards {
 		exposed := func(pod *members.Pod) bool {
 			return g.Budget.Spans(pod.Labels) && !g.wants(pod) && heir.wants(pod) && !heir.protects(pod)
 		}
 		if heir != g && slices.ContainsFunc(heir.Pods, exposed) {
 			g.block(api.ReasonOtherGuard, fmt.Sprintf("DrainGuard %s has yet to take over the pods that it gives up; "+
-				"if that lasts, mend or delete that guard. %s", heir.Name, untilThen))
+				"if that lasts, mend or delete that guard. To exchange pods, first let one guard select all and the other none. %s", heir.Name, untilThen))
 		}
 	}
 }

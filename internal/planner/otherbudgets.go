@@ -53,7 +53,7 @@ func (p *planner) meetOtherBudgets() {
 			delete(p.plan.Carried.since, isClear)
 		}
 		d.watched = evictions != nil || d.lostMembers
-		kept := d.isKept() && p.lasted(state{what: keptByBudget, of: d.UID}, stuckAfter)
+		kept := d.isKept() && (p.lasted(state{what: keptByBudget, of: d.UID}, stuckAfter) || d.toldDeadlock())
 		d.stuck = kept && d.lostMembers && d.repels
 	}
 }

@@ -97,6 +97,12 @@ func TestOtherPeoplesBudgets(t *testing.T) {
 			if got := strings.Join(s.queue(), " "); got != c.want {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
+			// `bulkhead check` starts with no memory.
+			if s.Carried = (Carried{}); strings.Contains(c.want, "Deadlock") {
+				if s.after(0); strings.Join(s.queue(), " ") != c.want {
+					t.Errorf("after a restart, got %q", s.queue())
+				}
+			}
 		})
 	}
 }

@@ -53,7 +53,8 @@ func (p *planner) finishRecord(g *guard, out *Outcome) {
 	next := &g.next
 	switch {
 	case g.unknown: // nothing is known of the members, so forget nothing
-		next.SpecHash, next.Roster, next.Passed, next.Lapsed = g.prior.SpecHash, g.prior.Roster, g.prior.Passed, g.prior.Lapsed
+		next.SpecHash, next.Passed, next.Lapsed = g.prior.SpecHash, g.prior.Passed, g.prior.Lapsed
+		next.Roster = members.FreezeRoster(g.prior, &g.Status)
 	case next.Overflow > 0:
 		next.Passed, next.Queue, next.NoCanary = nil, nil, nil
 	default:
@@ -81,6 +82,9 @@ func (p *planner) finishRecord(g *guard, out *Outcome) {
 func (g *guard) shut() *Change {
 	r := *g.prior
 	r.Queue, r.Settling = g.next.Queue, g.next.Settling
+	if g.unknown {
+		r.Roster = g.next.Roster
+	}
 	r.Yielded = slices.DeleteFunc(slices.Clone(r.Yielded), func(uid types.UID) bool { return !slices.Contains(g.next.Yielded, uid) })
 	r.Turn.Grants = slices.DeleteFunc(slices.Clone(r.Turn.Grants), func(grant record.Grant) bool {
 		return !slices.Contains(g.next.Turn.Grants, grant) && (g.unknown || len(g.remaining([]types.UID{grant.Pod})) > 0)

@@ -30,7 +30,7 @@ func (p *planner) assignBudgets() {
 		byNamespace[g.Namespace] = append(byNamespace[g.Namespace], g)
 	}
 	for _, guards := range byNamespace {
-		assignIn(guards)
+		assignIn(guards, p.Incomplete)
 	}
 	slices.SortFunc(p.guards, byName)
 	p.enforced = slices.DeleteFunc(slices.Clone(p.guards), func(g *guard) bool { return !g.enforced })
@@ -52,9 +52,9 @@ func byName(a, b *guard) int {
 }
 
 // assignIn takes the guards of one namespace, by seniority. A guard that has a budget never loses it to another.
-func assignIn(guards []*guard) {
+func assignIn(guards []*guard, incomplete bool) {
 	foreign := foreignBudgets(guards)
-	keepers := deferEdits(guards, foreign)
+	keepers := deferEdits(guards, foreign, incomplete)
 	claimed := map[types.UID]*guard{}
 	for i, g := range guards {
 		if g.unknown || g.Limits.Waiver != "" {

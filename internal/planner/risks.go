@@ -88,7 +88,10 @@ func (p *planner) cannotOpen(g *guard) string {
 	case g.uncountable:
 		return "some pods have no owner with replicas, or more are Ready than their owners ask for" + stays
 	case g.next.Miscounted > 0:
-		return fmt.Sprintf("its pods' owners ask for fewer than its %d members%s", g.next.Miscounted, stays)
+		return fmt.Sprintf("its pods' owners ask for fewer than its %d members%s; once that is mended, hold and release the guard, "+
+			"to have them counted again", g.next.Miscounted, stays)
+	case !g.busy() && g.healthy() && !g.sparesOne():
+		return fmt.Sprintf("its limit (%s) can spare none of the %d members that count%s", g.Limits.Description, g.count.Members, stays)
 	case !g.wantsOpen || !g.trusted:
 		return ""
 	}

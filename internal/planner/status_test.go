@@ -7,11 +7,10 @@ import (
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/check"
 	"bulkhead.dev/bulkhead/internal/members"
-	"bulkhead.dev/bulkhead/internal/record"
 )
 
 func TestConditions(t *testing.T) {
@@ -60,6 +59,15 @@ func TestConditions(t *testing.T) {
 			s.after(0)
 			s.after(countedWithin)
 		}, "Guarding MembersUp CannotOpen WithinLimits open"},
+		"a quorum lacks a voter": {func(s *scene, g *Guard) {
+			g.Spec.FailureDomain, g.Spec.Quorum, g.Spec.Idle = nil, &api.Quorum{Size: 4}, api.Open
+			s.after(0)
+			s.after(time.Minute)
+		}, "Guarding MembersUp CannotOpen WithinLimits closed"},
+		"only the record knows a member": {func(s *scene, g *Guard) {
+			operated(s, g, 3)
+			g.Pods = nil
+		}, "NoMembers MembersDown NoneFound Breached closed"},
 		"a custom owner counts all": {func(s *scene, g *Guard) { operated(s, g, 3) }, "Guarding MembersUp NoneFound WithinLimits open"},
 		"or too few":                {func(s *scene, g *Guard) { operated(s, g, 2) }, "Guarding MembersUp CannotOpen WithinLimits sealed"},
 		"or too many":               {func(s *scene, g *Guard) { operated(s, g, 4) }, "Guarding MembersUp CannotOpen WithinLimits closed"},
@@ -127,18 +135,49 @@ func TestNodesDoNotQueueBehindOneThatCannotReturn(t *testing.T) {
 	}
 }
 
-func TestAnEditOntoAnotherGuardsPodsIsDeferred(t *testing.T) {
+func TestALongTurnKeepsItsGuardsQueueInOrder(t *testing.T) {
 	s := newScene()
-	older, quorumGuard := s.add("a", zones, "a1", "b1"), s.add("q", quorum, "c1", "d1", "e1")
-	s.after(0)
-	before := older.Budget.Record.SpecHash
-	older.Spec.Selector.MatchLabels, older.Pods = nil, append(older.Pods, quorumGuard.Pods...)
-	older.Spec.Selector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "app", Operator: metav1.LabelSelectorOpExists}}
-	s.ask("c1", "d1")
-	if r := older.Budget.Record; r.SpecHash != before || r.Allowance != record.Sealed || !older.Status.Shows(api.ConditionReady, api.ReasonOtherGuard) {
-		t.Errorf("the edited guard has %+v and %+v", r, older.Status)
+	g := s.add("s", zones, "a1", "a2", "b1")
+	s.drain("a1", "b1")
+	g.Pods = g.Pods[1:]
+	s.after(readyWithin)
+	s.drain("a2")
+	if got := strings.Join(s.queue(), " "); got != "a1:in b1:Turn a2:Turn" {
+		t.Errorf("the queue is %s", got)
 	}
-	if got := strings.Join(s.queue(), " "); got != "c1:in d1:Turn" {
-		t.Errorf("the quorum's queue is %s", got)
+}
+
+func TestAFailingCheckNamesWhatItMayNeed(t *testing.T) {
+	for name, c := range map[string]struct {
+		lose func(*Guard)
+		want string
+	}{
+		"an excused member has left the node": {func(g *Guard) { g.Pods = g.Pods[:2] }, "kubectl uncordon b1"},
+		"one has never had a node":            {func(g *Guard) { g.setReplicas(4); g.Spec.Excused = []string{"s-3"} }, "s-3 has no pod, and no node"},
+	} {
+		s := newScene()
+		g := s.add("s", zones, "a1", "b1", "b1")
+		s.after(0)
+		g.Spec.Health, g.Spec.Excused = &api.Health{HTTPGet: &api.HTTPGet{Port: 80, Path: "/"}}, []string{"s-2"}
+		g.Evidence = &check.Evidence{}
+		c.lose(g)
+		s.drain("b1")
+		if got := g.Status.WaitingGroups[0]; got.Reason != api.WaitHealth || !strings.Contains(got.Message+got.Remedy, c.want) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestAMemberThatWaitsItsTurnToStartNamesTheNode(t *testing.T) {
+	s := newScene()
+	g := s.add("s", zones, "a1", "a1", "b1")
+	s.drain("a1")
+	g.Pods = g.Pods[1:]
+	g.StatefulSets = members.IndexStatefulSets([]*members.Owner{
+		{Kind: members.StatefulSet, Name: "s", Replicas: 4, Template: g.Spec.Selector.MatchLabels, Ordered: true},
+	})
+	s.after(0)
+	if got := g.Status.WaitingGroups[0]; !strings.Contains(got.Message, "until s-0 is back") || !strings.Contains(got.Remedy, "uncordon a1") {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -20,8 +20,8 @@ type Wait struct {
 	Message string
 	// Remedy, unless empty, is a command that ends it.
 	Remedy string
-	// endless says that no end of the turn that it waits for is in sight.
-	endless bool
+	// long says that the turn that it waits for has lasted, and endless that no end of it is in sight.
+	long, endless bool
 }
 
 func (w *Wait) remedied(command string) *Wait {
@@ -101,7 +101,7 @@ func (p *planner) explainRefusal(d *departure, g *guard, asking members.List, re
 	message, command := refusal.Explain(&limit.Refused{Guard: g.DrainGuard, Count: g.count, Asking: asking, Broken: broken})
 	if unplaced := broken.First(1, isUnplaced); len(unplaced) > 0 {
 		message, command = p.explainUnplaced(g, unplaced[0])
-	} else if len(broken) > 0 && p.Nodes[broken[0].Node] == nil {
+	} else if len(broken) > 0 && broken[0].Node != "" && p.Nodes[broken[0].Node] == nil {
 		message = "node " + broken[0].Node + " is gone: " + message
 	}
 	return g.wait(api.WaitRepair, message).remedied(command)
@@ -117,9 +117,7 @@ func (p *planner) turnWait(g *guard, away members.List) *Wait {
 	if g.Limits.Placement.HasDomains() {
 		holder = members.DescribeDomain(away[0].Domain) + " (" + holder + ")"
 	}
-	wait := g.wait(api.WaitTurn, fmt.Sprintf("it is the turn of %s, until its members are Ready again", holder))
-	// Nodes that share no guard with a long turn need not wait for it, behind those that do.
-	wait.endless = len(g.next.Turn.Grants) > 0 && p.due(g.next.Turn.Began.Add(readyWithin))
+	wait := p.behindTurn(g, fmt.Sprintf("it is the turn of %s, until its members are Ready again", holder))
 	var cordoned bool
 	var drained []string
 	for _, node := range sets.List(nodes) {
@@ -142,6 +140,12 @@ func (p *planner) turnWait(g *guard, away members.List) *Wait {
 	return wait
 }
 
+func (p *planner) behindTurn(g *guard, message string) *Wait {
+	wait := g.wait(api.WaitTurn, message)
+	wait.long = len(g.next.Turn.Grants) > 0 && p.due(g.next.Turn.Began.Add(readyWithin))
+	return wait
+}
+
 // explainCheck finds the way out for a node that is half drained, when a fault
 // calls for a pass that members kept out by a cordon may prevent.
 func (p *planner) explainCheck(d *departure, g *guard, reason api.WaitReason, message string) *Wait {
@@ -149,14 +153,14 @@ func (p *planner) explainCheck(d *departure, g *guard, reason api.WaitReason, me
 	if reason != api.WaitHealth {
 		return wait
 	}
-	if unplaced := g.down.First(1, isUnplaced); len(unplaced) > 0 {
+	// The store may need a member for all that a person has excused it.
+	if unplaced := append(g.down.First(1, isUnplaced), g.notComingBack.First(1, isUnplaced)...); len(unplaced) > 0 {
 		why, command := p.explainUnplaced(g, unplaced[0])
 		return g.wait(reason, message+"; "+why).remedied(command)
 	}
 	if d.begun {
 		d.await(g.down)
 	}
-	// The store may need a member for all that a person has excused it.
 	leftIt := func(m *members.Member) bool { return m.Node == d.Node && m.Left() }
 	if d.node.Cordoned && (g.down.Any(leftIt) || g.notComingBack.Any(leftIt)) {
 		wait.Message += "; if it needs the members that have left this node, uncordon the node, and drain it again once the check passes"
@@ -173,9 +177,9 @@ func describeArriving(m *members.Member) string {
 	return fmt.Sprintf("member %s %s, and must be Ready before it leaves again; if it cannot be, delete pod %s", m.ID, origin, m.Pod.Name)
 }
 
-func isUnplaced(m *members.Member) bool { return m.Node == "" }
+// isUnplaced tells whether a member has never been seen on a node, and may yet come.
+func isUnplaced(m *members.Member) bool { return m.Node == "" && (m.Pod != nil || m.HasOwner()) }
 
-// explainUnplaced takes a member that has never been seen on a node.
 func (p *planner) explainUnplaced(g *guard, m *members.Member) (message, command string) {
 	message = members.List{m}.DescribeDown()
 	for _, earlier := range g.down.First(limit.MaxObstacles, func(other *members.Member) bool { return m.StartsAfter(other) != "" }) {

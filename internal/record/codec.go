@@ -38,8 +38,9 @@ type version1 struct {
 	PassedDomains []int    `json:"passedPlaces,omitempty"`
 	PassedStamps  []uint32 `json:"passedStamps,omitempty"`
 	NoCanaryNodes []int    `json:"noCanary,omitempty"`
-	// Starting points into IDs.
+	// Starting and Missed point into IDs.
 	Starting []int `json:"starting,omitempty"`
+	Missed   []int `json:"missed,omitempty"`
 }
 
 // Encode returns the record as an annotation's value, tied to the digest of a budget's spec.
@@ -70,6 +71,9 @@ func (r *Record) stored(specDigest string) *version1 {
 	for i, e := range r.Roster {
 		if e.Starting {
 			s.Starting = append(s.Starting, i)
+		}
+		if e.Missed {
+			s.Missed = append(s.Missed, i)
 		}
 		domain := -1
 		if e.Domain != e.Node {
@@ -131,6 +135,7 @@ func (s *version1) record() (*Record, error) {
 		}
 		e := Entry{ID: id, Node: name(s.Nodes[i]), Owner: name(s.Owners[i])}
 		_, e.Starting = slices.BinarySearch(s.Starting, i)
+		_, e.Missed = slices.BinarySearch(s.Missed, i)
 		e.Domain = e.Node
 		if s.Domains[i] != -1 {
 			e.Domain = name(s.Domains[i])

@@ -81,6 +81,7 @@ func TestLargestRosterFits(t *testing.T) {
 func TestFieldsThatARecordMayLackReadBack(t *testing.T) {
 	want := fullRecord()
 	want.Miscounted, want.NoCanary, want.Roster[1].Starting = 3, []string{"a1", "z9"}, true
+	want.Roster[0].Missed = true
 	text, err := want.Encode("digest")
 	if err != nil {
 		t.Fatal(err)

@@ -68,6 +68,8 @@ type Entry struct {
 	Owner string
 	// Starting says that it has yet to be Ready for the first time.
 	Starting bool
+	// Missed says that it was away when the guard's members could last be read, and that they cannot be now.
+	Missed bool
 }
 
 // Turn is open while it has grants.

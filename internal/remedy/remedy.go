@@ -1,15 +1,19 @@
 // Package remedy writes the commands that status prints for a person to run. Each is one line for a shell, and
-// a comment in it says when it is right. They hold only names and label values, which Kubernetes keeps free of shell syntax.
+// a comment in it says when it is right. Kubernetes keeps the names of nodes, pods, sets and guards free of shell syntax.
+// For a budget's name or an id that is not, there is no command.
 package remedy
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/members"
 )
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 
 // Uncordon brings back nodes that have been drained.
 func Uncordon(nodes []string) string {
@@ -52,6 +56,9 @@ func DeleteMembers(g *api.DrainGuard, leaving members.List) string {
 
 // DeleteBudget removes someone else's budget.
 func DeleteBudget(namespace, name string) string {
+	if !plainWord.MatchString(name) {
+		return ""
+	}
 	return fmt.Sprintf("kubectl -n %s delete poddisruptionbudget %s  # and switch it off in what made it", namespace, name)
 }
 
@@ -67,6 +74,9 @@ func patch(g *api.DrainGuard, patchType, body, when string) string {
 // Excuse adds ids to spec.excused. An excuse that has lapsed must go first, and that is then the command.
 func Excuse(g *api.DrainGuard, ids []string) string {
 	const when = "only if it is gone for good, and the data no longer needs it"
+	if slices.ContainsFunc(ids, func(id string) bool { return !plainWord.MatchString(id) }) {
+		return ""
+	}
 	if len(g.Spec.Excused) == 0 {
 		return PatchSpec(g, `{"excused":["`+strings.Join(ids, `","`)+`"]}`, when)
 	}

@@ -22,7 +22,7 @@ func (l *leader) checkHonest() {
 		if v := &l.views[i]; v.busy || v.request != nil && v.evidence == nil {
 			continue
 		}
-		if len(l.reaches[s.rules].stores) == 0 && s.says(api.ConditionReady) && s.guard.Status.Down == 0 {
+		if len(l.reaches[s.rules].stores) == 0 && s.says(api.ConditionReady) {
 			l.failf("not Honest: %s selects nothing, and is Ready", s.name)
 		}
 		if s.blurred || s.portable && s.guard.Spec.Quorum == nil {

@@ -48,6 +48,7 @@ func (w *world) toggleOrphaning() {
 func (w *world) orphan(s *store, orphaned bool) {
 	w.log("orphaned:", s.name, strconv.FormatBool(orphaned))
 	w.upset, s.orphaned, s.wasOrphaned = true, orphaned, true
+	w.scarred = w.scarred || w.edited // a guard that gives up an absent orphan cannot tell that it has
 	for _, m := range s.members {
 		if m.pod != nil {
 			w.editPod(s, m, s.own)
