@@ -51,6 +51,11 @@ func (m *Member) NodeForgotten() bool {
 // HasOwner tells whether a StatefulSet or a ReplicaSet is known to give the member a new pod.
 func (m *Member) HasOwner() bool { return m.Owner != ownerUnknown }
 
+// Selected tells whether the selector matches the member's pod, or its owner's template. Others are only remembered.
+func (m *Member) Selected() bool {
+	return m.Pod != nil || m.expected || strings.HasPrefix(m.Owner, ReplicaSet+"/")
+}
+
 // StartsAfter returns the name of the OrderedReady StatefulSet that gives m no pod until other is Ready, or "".
 func (m *Member) StartsAfter(other *Member) string {
 	if m.set != nil && m.set.Ordered && m.set == other.set && other.ordinal < m.ordinal {

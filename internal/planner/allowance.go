@@ -72,13 +72,13 @@ func (p *planner) allowance(g *guard, n *neighbours) record.Allowance {
 	// Kubernetes knows no excuses, and would count an exempt member against the one allowed.
 	g.wantsOpen = p.opensAtRest(g) && !g.busy() && g.healthy() && g.sparesOne() &&
 		!g.members.Any(func(m *members.Member) bool { return m.Exempt || n.restless[m.Node] })
-	awaitsOthers := g.wantsOpen && (p.Incomplete || g.members.Any(func(m *members.Member) bool { return n.unanswered[m.Node] }))
+	g.awaitsOthers = g.wantsOpen && (p.Incomplete || g.members.Any(func(m *members.Member) bool { return n.unanswered[m.Node] }))
 	if g.customOwners {
-		if allowance := g.awaitCount(awaitsOthers); allowance != record.Open {
+		if allowance := g.awaitCount(); allowance != record.Open {
 			return allowance
 		}
 	}
-	if g.wantsOpen && p.mayOpen(g, awaitsOthers) {
+	if g.wantsOpen && p.mayOpen(g) {
 		return record.Open
 	}
 	return record.Closed
@@ -86,14 +86,14 @@ func (p *planner) allowance(g *guard, n *neighbours) record.Allowance {
 
 // awaitCount is the most that a guard may allow whose owners' replicas only Kubernetes can read. It is sealed
 // until it wants to open. A Closed budget then makes Kubernetes count, which must come to the number of members.
-func (g *guard) awaitCount(awaitsOthers bool) record.Allowance {
+func (g *guard) awaitCount() record.Allowance {
 	size := len(g.members)
 	expected, counted := g.expectedPods()
 	switch {
 	case !g.wantsOpen:
 	case g.prior.Miscounted == size, counted && expected < size && int(g.Budget.Status.CurrentHealthy) == size:
 		g.next.Miscounted = size
-	case g.prior.Allowance == record.Sealed && awaitsOthers:
+	case g.prior.Allowance == record.Sealed && g.awaitsOthers:
 		g.wantsOpen = false
 	case counted && expected == size, !counted && g.trusted && g.prior.Allowance == record.Open:
 		return record.Open
@@ -118,11 +118,11 @@ func (g *guard) expectedPods() (expected int, counted bool) {
 }
 
 // mayOpen takes a guard that wants to, and asks for what a loosening needs.
-func (p *planner) mayOpen(g *guard, awaitsOthers bool) bool {
+func (p *planner) mayOpen(g *guard) bool {
 	switch {
 	case g.trusted && g.prior.Allowance == record.Open:
 		return true
-	case awaitsOthers:
+	case g.awaitsOthers:
 	case !g.settled(p.Now) && g.needsSettling():
 		p.wakeAt(g.SettledAt())
 	case !g.check.passes() || !g.check.fresh(time.Time{}, p.Now):

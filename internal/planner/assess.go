@@ -45,7 +45,7 @@ func (p *planner) assessGuards() {
 		if !g.unknown && g.Limits.Waiver != "" {
 			g.blocked = nil // with no budget, nothing else can be wrong
 		}
-		if !g.unknown && !g.members.Any(func(m *members.Member) bool { return m.Pod != nil || !m.Outside && m.HasOwner() }) {
+		if !g.unknown && !g.members.Any((*members.Member).Selected) {
 			g.block(api.ReasonNoMembers, "no pod matches the selector, so nothing is protected; correct it, or start the store")
 		}
 	}

@@ -61,8 +61,8 @@ type guard struct {
 	openNeighbour string
 	// opensOnPass says that only a fresh check keeps the budget from opening.
 	opensOnPass bool
-	// wantsOpen says that it is Open, and that it and its neighbours are at rest.
-	wantsOpen bool
+	// wantsOpen says that it is Open, and that it and its neighbours are at rest, and awaitsOthers that some have yet to show that.
+	wantsOpen, awaitsOthers bool
 }
 
 func newGuard(s *Snapshot, in *Guard) *guard {

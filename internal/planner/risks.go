@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/members"
 	"bulkhead.dev/bulkhead/internal/record"
@@ -82,6 +80,7 @@ func (g *guard) cannotSeal() string {
 // cannotOpen goes by the budget's status too, since that is what an eviction gets.
 func (p *planner) cannotOpen(g *guard) string {
 	const stays = ", so the budget allows no eviction at rest"
+	told := strings.Contains(g.Status.Condition(api.ConditionAtRisk).Message, stays)
 	switch {
 	case g.Spec.Idle != api.Open:
 		return ""
@@ -92,7 +91,7 @@ func (p *planner) cannotOpen(g *guard) string {
 			"to have them counted again", g.next.Miscounted, stays)
 	case !g.busy() && g.healthy() && !g.sparesOne():
 		return fmt.Sprintf("its limit (%s) can spare none of the %d members that count%s", g.Limits.Description, g.count.Members, stays)
-	case !g.wantsOpen || !g.trusted:
+	case !g.wantsOpen || !g.trusted || g.awaitsOthers && !told:
 		return ""
 	}
 	expected, counted := g.expectedPods()
@@ -107,7 +106,6 @@ func (p *planner) cannotOpen(g *guard) string {
 		}
 		return fmt.Sprintf("Kubernetes cannot count its pods (%s)%s; %s", quote(failure), stays, remedy)
 	}
-	told := g.Status.Condition(api.ConditionAtRisk).Status == metav1.ConditionTrue
 	if !told && !p.lasted(state{what: openAllowsNone, of: g.UID}, countedWithin) {
 		return ""
 	}

@@ -87,6 +87,17 @@ func TestConditions(t *testing.T) {
 	}
 }
 
+func TestAnotherRiskDoesNotHastenCannotOpen(t *testing.T) {
+	s := newScene()
+	g := s.add("s", zones, "a1", "a1")
+	g.Spec.Idle = api.Open
+	s.after(0)
+	s.after(5 * time.Second)
+	if risk := g.Status.Condition(api.ConditionAtRisk); risk.Reason != string(api.ReasonPiledUp) {
+		t.Errorf("before Kubernetes has had time to count, the risk is %+v", risk)
+	}
+}
+
 func TestACordonSaysNothingWhereNoCanaryWasMade(t *testing.T) {
 	s := newScene()
 	g := s.add("s", zones, "a1", "b1")

@@ -99,8 +99,8 @@ func (p *planner) explainRefusal(d *departure, g *guard, asking members.List, re
 			remedied(remedy.DeleteMembers(g.DrainGuard, d.shareOf(g).waiting.With(d.shareOf(g).granted...)))
 	}
 	message, command := refusal.Explain(&limit.Refused{Guard: g.DrainGuard, Count: g.count, Asking: asking, Broken: broken})
-	if unplaced := broken.First(1, isUnplaced); len(unplaced) > 0 {
-		message, command = p.explainUnplaced(g, unplaced[0])
+	if why, way := p.explainUnstarted(g, broken); why != "" {
+		message, command = why, way
 	} else if len(broken) > 0 && broken[0].Node != "" && p.Nodes[broken[0].Node] == nil {
 		message = "node " + broken[0].Node + " is gone: " + message
 	}
@@ -154,8 +154,7 @@ func (p *planner) explainCheck(d *departure, g *guard, reason api.WaitReason, me
 		return wait
 	}
 	// The store may need a member for all that a person has excused it.
-	if unplaced := append(g.down.First(1, isUnplaced), g.notComingBack.First(1, isUnplaced)...); len(unplaced) > 0 {
-		why, command := p.explainUnplaced(g, unplaced[0])
+	if why, command := p.explainUnstarted(g, append(g.down.First(1, isUnplaced), g.notComingBack.First(1, isUnplaced)...)); why != "" {
 		return g.wait(reason, message+"; "+why).remedied(command)
 	}
 	if d.begun {
@@ -180,13 +179,19 @@ func describeArriving(m *members.Member) string {
 // isUnplaced tells whether a member has never been seen on a node, and may yet come.
 func isUnplaced(m *members.Member) bool { return m.Node == "" && (m.Pod != nil || m.HasOwner()) }
 
-func (p *planner) explainUnplaced(g *guard, m *members.Member) (message, command string) {
-	message = members.List{m}.DescribeDown()
-	for _, earlier := range g.down.First(limit.MaxObstacles, func(other *members.Member) bool { return m.StartsAfter(other) != "" }) {
-		if d := p.departures[earlier.Node]; m.Pod == nil && d != nil && d.node.Cordoned && earlier.Left() {
-			return fmt.Sprintf("%s, and OrderedReady StatefulSet %s gives it none until %s is back; if that cannot move, "+
-				"uncordon %s until both are Ready", message, m.StartsAfter(earlier), earlier.ID, d.Node), remedy.EndDrain(d.node, stopFirst)
+// explainUnstarted returns no message unless a cordon may be what keeps one of the members, which are down, from starting.
+func (p *planner) explainUnstarted(g *guard, down members.List) (message, command string) {
+	for _, m := range down.Where(func(m *members.Member) bool { return m.Pod == nil }) {
+		for _, earlier := range g.down.First(limit.MaxObstacles, func(other *members.Member) bool { return m.StartsAfter(other) != "" }) {
+			if d := p.departures[earlier.Node]; d != nil && d.node.Cordoned && earlier.Left() {
+				return fmt.Sprintf("member %s has no pod, and OrderedReady StatefulSet %s gives it none until %s is back; if that cannot move, "+
+					"uncordon %s until both are Ready", m.ID, m.StartsAfter(earlier), earlier.ID, d.Node), remedy.EndDrain(d.node, stopFirst)
+			}
 		}
 	}
-	return message + ", and no node is known for it; repair that, or if it needs a cordoned node, uncordon that one until it is Ready", ""
+	if unplaced := down.First(1, isUnplaced); len(unplaced) > 0 {
+		message = unplaced.DescribeDown() + ", and no node is known for it; repair that, or if it needs a cordoned node, " +
+			"uncordon that one until it is Ready"
+	}
+	return message, ""
 }

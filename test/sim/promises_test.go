@@ -173,7 +173,8 @@ func (w *world) round() {
 
 // atRest tells whether nothing is left to do. Unless something is gone for good, every store is then whole and idle.
 func (w *world) atRest(still time.Duration) bool {
-	if slices.ContainsFunc(w.nodes, func(n *node) bool { return n.draining }) || w.leaders[0].planned != w.changes {
+	if slices.ContainsFunc(w.nodes, func(n *node) bool { return n.draining }) || w.leaders[0].planned != w.changes ||
+		slices.ContainsFunc(w.leaders[0].views, func(v view) bool { return v.request != nil && v.evidence == nil }) {
 		return false
 	}
 	if w.scarred {
