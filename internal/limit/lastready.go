@@ -28,9 +28,13 @@ func (lastReady) Portion(c *Count, asking members.List) members.List {
 	return asking
 }
 
-// Allows lets members go that are down already: nothing is lost by it.
+// Allows lets members go that are down already, unless all others have left: one that stays may be Ready again sooner.
 func (lastReady) Allows(c *Count, asking members.List) bool {
-	return c.Members+c.Exempt < 2 || c.LostWith(asking) < c.Members || !asking.Any(func(m *members.Member) bool { return !m.Down() })
+	if c.Members+c.Exempt < 2 || c.LostWith(asking) < c.Members {
+		return true
+	}
+	stays := func(m *members.Member) bool { return !m.Leaving && !m.Left() && !slices.Contains(asking, m) }
+	return !asking.Any(func(m *members.Member) bool { return !m.Down() }) && (len(asking) == c.Members || c.Lost.Any(stays))
 }
 
 func (lastReady) Holds(c *Count) bool {
@@ -44,7 +48,7 @@ func (lastReady) InTheWay(lost *members.Member, asking members.List) bool {
 func (lastReady) Explain(r *Refused) (message, command string) {
 	message = "the node has the last Ready member; add another"
 	if len(r.Broken) > 0 {
-		message = "the node has the last Ready member, since " + r.Broken.DescribeDown() + "; repair that"
+		message = "the node has the last member that can serve, since " + r.Broken.DescribeDown() + "; repair that"
 	}
 	return message + ", or accept the outage with kubectl delete pod", remedy.DeleteMembers(r.Guard, r.Asking)
 }

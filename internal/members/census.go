@@ -176,7 +176,6 @@ func (c *counter) finish() List {
 			m.Owner = ownerUnknown
 		}
 		if m.Pod != nil || m.expected || c.remembers(m, withPods) {
-			m.Missed = false
 			members = append(members, m)
 		}
 	}

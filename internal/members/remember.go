@@ -32,8 +32,7 @@ func wasMissed(e record.Entry, r *record.Record, status *api.Status) bool {
 	return e.Missed || listed || len(status.DownMembers) == api.MaxListed || r.Turn.Names(e.ID)
 }
 
-// FreezeRoster returns the roster of a guard whose members cannot be read.
-// It marks who was away, since the status and the turn will no longer say.
+// FreezeRoster returns the stored roster with a mark on those that may be away, for when the status and the turn no longer say.
 func FreezeRoster(r *record.Record, status *api.Status) []record.Entry {
 	roster := slices.Clone(r.Roster)
 	for i, e := range roster {

@@ -42,10 +42,7 @@ func TestAnEditOntoAnotherGuardsPodsIsDeferred(t *testing.T) {
 func TestAMemberThatIsAwayOutlastsADeferredEdit(t *testing.T) {
 	s := newScene()
 	g, other := s.add("s", zones, "a1", "b1", "c1"), s.add("other", zones, "d1")
-	g.StatefulSets = members.IndexStatefulSets(nil)
-	for _, pod := range g.Pods {
-		pod.OwnerKind = ""
-	}
+	g.operate()
 	s.drain("a1", "b1")
 	pods := slices.Concat(g.Pods[1:], other.Pods)
 	g.selectApps(pods, "s", "other")
@@ -53,8 +50,21 @@ func TestAMemberThatIsAwayOutlastsADeferredEdit(t *testing.T) {
 	g.selectApps(pods, "s")
 	s.after(time.Second)
 	s.after(time.Minute)
-	if got := strings.Join(s.queue(), " "); got != "a1:in b1:Repair" && got != "a1:in b1:Turn" {
+	if got := strings.Join(s.queue(), " "); got != "a1:in b1:Repair" {
 		t.Errorf("the queue is %s", got)
+	}
+}
+
+func TestAMemberThatLeavesUnseenOutlastsAnEdit(t *testing.T) {
+	s := newScene()
+	g := s.add("s", zones, "a1", "b1", "c1")
+	g.operate()
+	s.drain("a1")
+	s.Nodes["a1"].Cordoned, s.Nodes["a1"].Requested = false, false
+	s.after(time.Second)
+	g.selectApps(g.Pods[1:], "s")
+	if s.after(time.Second); g.Status.Down != 1 {
+		t.Errorf("the status is %+v", g.Status)
 	}
 }
 

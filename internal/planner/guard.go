@@ -41,7 +41,7 @@ type guard struct {
 	blocked *api.Cause
 	members members.List
 	down    members.List
-	// notComingBack are the first few that are not Ready, and excused or overdue.
+	// notComingBack are the first few that are not Ready, and excused, overdue or without their node.
 	notComingBack             members.List
 	uncountable, customOwners bool
 	check                     checkState

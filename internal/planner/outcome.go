@@ -59,6 +59,9 @@ func (p *planner) finishRecord(g *guard, out *Outcome) {
 		next.Passed, next.Queue, next.NoCanary = nil, nil, nil
 	default:
 		next.Roster = g.members.Roster()
+		for i, e := range next.Roster {
+			next.Roster[i].Missed = e.Missed && !g.specChanged && len(g.admitted) == 0 || g.tookBack && g.prior.Turn.Names(e.ID)
+		}
 	}
 	asWritten := g.trusted || g.unknown && g.Budget.Intact
 	// The mark outlives its time until the next write: clearing it is not worth one.
@@ -82,8 +85,8 @@ func (p *planner) finishRecord(g *guard, out *Outcome) {
 func (g *guard) shut() *Change {
 	r := *g.prior
 	r.Queue, r.Settling = g.next.Queue, g.next.Settling
-	if g.unknown {
-		r.Roster = g.next.Roster
+	if g.unknown || g.tookBack {
+		r.Roster = members.FreezeRoster(g.prior, &g.Status)
 	}
 	r.Yielded = slices.DeleteFunc(slices.Clone(r.Yielded), func(uid types.UID) bool { return !slices.Contains(g.next.Yielded, uid) })
 	r.Turn.Grants = slices.DeleteFunc(slices.Clone(r.Turn.Grants), func(grant record.Grant) bool {

@@ -38,7 +38,9 @@ func (p *planner) markOverdue(g *guard) {
 			m.Overdue = told || p.lasted(state{slowToReturn, g.UID, m.ID}, readyWithin)
 		}
 	}
-	g.notComingBack = g.members.First(limit.MaxObstacles, func(m *members.Member) bool { return !m.Up && (m.Exempt || m.Overdue) })
+	g.notComingBack = g.members.First(limit.MaxObstacles, func(m *members.Member) bool {
+		return !m.Up && (m.Exempt || m.Overdue || m.Node != "" && p.Nodes[m.Node] == nil && !m.Pod.OnNode())
+	})
 }
 
 // orderWait returns nil unless an OrderedReady StatefulSet would give one of the members no

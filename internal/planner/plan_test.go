@@ -359,7 +359,9 @@ func TestAShutOnlyTakesAway(t *testing.T) {
 	s.Nodes["a1"].Requested, s.Nodes["a2"].Requested = false, true
 	g.Pods = g.Pods[:2] // a lagging cache may lack what the roster has
 	shut := Decide(&s.Snapshot).Guards[0].Shut
-	if shut == nil || len(shut.Record.Turn.Grants) > 0 || !shut.Record.Settling || !slices.Equal(shut.Record.Roster, g.Budget.Record.Roster) {
+	roster := slices.Clone(g.Budget.Record.Roster)
+	roster[0].Missed = true // it may have used the grant that the shut takes back
+	if shut == nil || len(shut.Record.Turn.Grants) > 0 || !shut.Record.Settling || !slices.Equal(shut.Record.Roster, roster) {
 		t.Errorf("the shut is %+v", shut)
 	}
 }

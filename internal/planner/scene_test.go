@@ -63,6 +63,20 @@ func (g *Guard) setReplicas(replicas int) {
 	g.Surroundings = &Surroundings{StatefulSets: members.IndexStatefulSets([]*members.Owner{set})}
 }
 
+// order makes the guard's StatefulSet OrderedReady.
+func (g *Guard) order(replicas int) {
+	set := &members.Owner{Kind: members.StatefulSet, Name: g.Name, Replicas: replicas, Template: g.Spec.Selector.MatchLabels, Ordered: true}
+	g.StatefulSets = members.IndexStatefulSets([]*members.Owner{set})
+}
+
+// operate gives the guard's pods a custom owner.
+func (g *Guard) operate() {
+	g.StatefulSets = members.IndexStatefulSets(nil)
+	for _, pod := range g.Pods {
+		pod.OwnerKind = ""
+	}
+}
+
 // after lets time pass, and plans until nothing changes.
 func (s *scene) after(d time.Duration) {
 	s.Now = s.Now.Add(d)

@@ -10,15 +10,12 @@ import (
 
 	"bulkhead.dev/bulkhead/internal/api"
 	"bulkhead.dev/bulkhead/internal/check"
-	"bulkhead.dev/bulkhead/internal/members"
 )
 
 func TestConditions(t *testing.T) {
 	operated := func(s *scene, g *Guard, expected int32) {
-		g.Spec.Idle, g.StatefulSets = api.Open, members.IndexStatefulSets(nil)
-		for _, pod := range g.Pods {
-			pod.OwnerKind = ""
-		}
+		g.Spec.Idle = api.Open
+		g.operate()
 		s.counted = policyv1.PodDisruptionBudgetStatus{ExpectedPods: expected, CurrentHealthy: 3, DisruptionsAllowed: max(0, 4-expected)}
 		g.Budget.Status = s.counted
 		s.after(0)
@@ -179,14 +176,25 @@ func TestAFailingCheckNamesWhatItMayNeed(t *testing.T) {
 	}
 }
 
+func TestAnOrderedSetIsNamedWhenANodeIsGone(t *testing.T) {
+	s := newScene()
+	g := s.add("s", zones, "a1", "a2", "b1")
+	g.order(3)
+	s.after(0)
+	g.Pods = g.Pods[2:]
+	delete(s.Nodes, "a1")
+	s.drain("b1")
+	if got := g.Status.WaitingGroups[0]; !strings.Contains(got.Remedy, "Parallel") {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAMemberThatWaitsItsTurnToStartNamesTheNode(t *testing.T) {
 	s := newScene()
 	g := s.add("s", zones, "a1", "a1", "b1")
 	s.drain("a1")
 	g.Pods = g.Pods[1:]
-	g.StatefulSets = members.IndexStatefulSets([]*members.Owner{
-		{Kind: members.StatefulSet, Name: "s", Replicas: 4, Template: g.Spec.Selector.MatchLabels, Ordered: true},
-	})
+	g.order(4)
 	s.after(0)
 	if got := g.Status.WaitingGroups[0]; !strings.Contains(got.Message, "until s-0 is back") || !strings.Contains(got.Remedy, "uncordon a1") {
 		t.Errorf("got %+v", got)

@@ -68,7 +68,7 @@ type Entry struct {
 	Owner string
 	// Starting says that it has yet to be Ready for the first time.
 	Starting bool
-	// Missed says that it was away when the guard's members could last be read, and that they cannot be now.
+	// Missed says that it may have left unseen. It holds until the pods have been read anew, for an admission or an edit.
 	Missed bool
 }
 
