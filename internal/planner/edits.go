@@ -81,7 +81,8 @@ func (g *guard) awaitHeirs(guards []*guard, incomplete bool) {
 		}
 		if heir != g && slices.ContainsFunc(heir.Pods, exposed) {
 			g.block(api.ReasonOtherGuard, fmt.Sprintf("DrainGuard %s has yet to take over the pods that it gives up; "+
-				"if that lasts, mend or delete that guard. To exchange pods, first let one guard select all and the other none. %s", heir.Name, untilThen))
+				"if that lasts, mend or delete that guard. To exchange pods, first let one guard select all and the other none. %s",
+				heir.Name, untilThen))
 		}
 	}
 }

@@ -84,7 +84,7 @@ func (p *planner) finishRecord(g *guard, out *Outcome) {
 // shut is the stored record less what the plan takes away. It adds no grant, and forgets no member.
 func (g *guard) shut() *Change {
 	r := *g.prior
-	r.Queue, r.Settling = g.next.Queue, g.next.Settling
+	r.Queue, r.Settling, r.Miscounted = g.next.Queue, g.next.Settling, g.next.Miscounted
 	if g.unknown || g.tookBack {
 		r.Roster = members.FreezeRoster(g.prior, &g.Status)
 	}

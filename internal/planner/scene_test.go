@@ -83,7 +83,10 @@ func (s *scene) after(d time.Duration) {
 	for _, g := range s.Guards {
 		g.Rules = ReadRules(&g.Spec, health.Describe, nil)
 	}
-	for changed := true; changed; {
+	for round, changed := 0, true; changed; round++ {
+		if round > 1000 {
+			panic("the plan never comes to rest")
+		}
 		s.plan, changed = Decide(&s.Snapshot), false
 		s.Carried = s.plan.Carried
 		for _, node := range s.plan.Watch {
@@ -93,6 +96,9 @@ func (s *scene) after(d time.Duration) {
 		}
 		for _, out := range s.plan.Guards {
 			g := out.Guard
+			if out.Shut != nil { // it is written first, and the next plan sees only that
+				out.Change, out.Status = *out.Shut, nil
+			}
 			if out.Status != nil {
 				g.Status = *out.Status
 			}

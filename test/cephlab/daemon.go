@@ -12,8 +12,11 @@ import (
 // Daemon names one Ceph process.
 type Daemon struct{ Type, ID string }
 
-// Mgr is the manager that the cluster starts with. StandbyMgr runs only if a test starts it.
-var Mgr, StandbyMgr = Daemon{"mgr", "x"}, Daemon{"mgr", "y"}
+// Mgr is the manager that the cluster starts with.
+var Mgr = Daemon{"mgr", "x"}
+
+// StandbyMgr runs only if a test starts it.
+var StandbyMgr = Daemon{"mgr", "y"}
 
 // Mon names a monitor.
 func Mon(id string) Daemon { return Daemon{"mon", id} }
