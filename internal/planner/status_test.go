@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -157,18 +158,24 @@ func TestALongTurnKeepsItsGuardsQueueInOrder(t *testing.T) {
 
 func TestAFailingCheckNamesWhatItMayNeed(t *testing.T) {
 	for name, c := range map[string]struct {
-		lose func(*Guard)
+		lose func(*scene, *Guard)
 		want string
 	}{
-		"an excused member has left the node": {func(g *Guard) { g.Pods = g.Pods[:2] }, "kubectl uncordon b1"},
-		"one has never had a node":            {func(g *Guard) { g.setReplicas(4); g.Spec.Excused = []string{"s-3"} }, "s-3 has no pod, and no node"},
+		"an excused member has left the node": {func(_ *scene, g *Guard) { g.Pods = slices.Delete(g.Pods, 2, 3) }, "kubectl uncordon b1"},
+		"or another": {func(s *scene, g *Guard) {
+			g.Pods, g.Spec.Excused, s.Nodes["a1"].Cordoned = g.Pods[1:], []string{"s-0"}, true
+		}, "kubectl uncordon a1"},
+		"one has never had a node": {func(_ *scene, g *Guard) {
+			g.setReplicas(5)
+			g.Spec.Excused = []string{"s-4"}
+		}, "s-4 has no pod, and no node"},
 	} {
 		s := newScene()
-		g := s.add("s", zones, "a1", "b1", "b1")
+		g := s.add("s", zones, "a1", "b1", "b1", "b2")
 		s.after(0)
 		g.Spec.Health, g.Spec.Excused = &api.Health{HTTPGet: &api.HTTPGet{Port: 80, Path: "/"}}, []string{"s-2"}
 		g.Evidence = &check.Evidence{}
-		c.lose(g)
+		c.lose(s, g)
 		s.drain("b1")
 		if got := g.Status.WaitingGroups[0]; got.Reason != api.WaitHealth || !strings.Contains(got.Message+got.Remedy, c.want) {
 			t.Errorf("%s: got %+v", name, got)

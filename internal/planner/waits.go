@@ -164,6 +164,14 @@ func (p *planner) explainCheck(d *departure, g *guard, reason api.WaitReason, me
 	if d.node.Cordoned && (g.down.Any(leftIt) || g.notComingBack.Any(leftIt)) {
 		wait.Message += "; if it needs the members that have left this node, uncordon the node, and drain it again once the check passes"
 		wait.Remedy = remedy.EndDrain(d.node, "if the check needs the members that have left it; stop its drain first")
+		return wait
+	}
+	// No turn waits for an excused member, so nothing else would name its node.
+	for _, m := range g.notComingBack {
+		if other := p.departures[m.Node]; m.Exempt && m.Left() && other != nil && other.node.Cordoned {
+			wait.Message += fmt.Sprintf("; if it needs the excused member %s, uncordon %s until that is Ready", m.ID, m.Node)
+			return wait.remedied(remedy.EndDrain(other.node, "if the check needs that member; "+stopFirst))
+		}
 	}
 	return wait
 }
