@@ -171,14 +171,14 @@ func TestAFailingCheckNamesWhatItMayNeed(t *testing.T) {
 		}, "s-4 has no pod, and no node"},
 	} {
 		s := newScene()
-		g := s.add("s", zones, "a1", "b1", "b1", "b2")
+		g := s.add("s", zones, "a1", "b1", "b1", "c1")
 		s.after(0)
 		g.Spec.Health, g.Spec.Excused = &api.Health{HTTPGet: &api.HTTPGet{Port: 80, Path: "/"}}, []string{"s-2"}
 		g.Evidence = &check.Evidence{}
 		c.lose(s, g)
 		s.drain("b1")
-		if got := g.Status.WaitingGroups[0]; got.Reason != api.WaitHealth || !strings.Contains(got.Message+got.Remedy, c.want) {
-			t.Errorf("%s: got %+v", name, got)
+		if got := g.Status.WaitingGroups; len(got) == 0 || got[0].Reason != api.WaitHealth || !strings.Contains(got[0].Message+got[0].Remedy, c.want) {
+			t.Errorf("%s: got %+v", name, g.Status)
 		}
 	}
 }

@@ -104,7 +104,7 @@ func (l *leader) wronglyOpen() *store {
 
 // checkCurrent sees a write arrive that its leader has not called off.
 func (l *leader) checkCurrent(i int, r *record.Record) {
-	if s := l.stores[i]; s.budget != nil && r.Loosens(s.budget.spec) && r.Loosens(l.views[i].latest) {
+	if s, latest := l.stores[i], l.views[i].latest; s.budget != nil && latest != nil && r.Loosens(s.budget.spec) && r.Loosens(latest) {
 		l.failf("not Safe: %s is opened from a plan that a newer one has overtaken", s.name)
 	}
 }
