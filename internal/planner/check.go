@@ -22,6 +22,8 @@ const (
 	checkAtRest   = 30 * time.Second
 
 	awaitingCheck = "the health check has yet to give a fresh answer"
+	// lostPass is a domain that no member has. It stands for the stamps of a record that was lost.
+	lostPass = members.UnknownDomain + "lost/"
 )
 
 // checkState is what a guard's health check has proved. Its zero value, for a guard with none, always passes.
@@ -52,9 +54,12 @@ func newCheckState(g *guard) checkState {
 		c.dirty[m.Domain] = true
 	}
 
-	// After a handover or a change of domain in the middle of a drain, there is no pass
-	// to compare with. A store that vets each departure can then tell what else is amiss.
-	if !c.vets || !g.specChanged {
+	// After a handover or a change of domain in the middle of a drain, there is no pass to compare with. A store that vets each
+	// departure can then tell what else is amiss, except beside a member that is down. So no other cause may leave it without one.
+	switch {
+	case c.vets && g.rosterLost():
+		g.next.Passed = map[string]uint32{lostPass: 0}
+	case !c.vets || !g.specChanged || keepsDomains(g.prior.Passed, stamps):
 		g.next.Passed = g.prior.Passed
 	}
 	if c.passes() {
@@ -71,6 +76,16 @@ func newCheckState(g *guard) checkState {
 		c.markMissing(g.next.Passed, stamps)
 	}
 	return c
+}
+
+// keepsDomains tells whether an edit has left the last pass comparable.
+func keepsDomains(passed, stamps map[string]uint32) bool {
+	for domain := range passed {
+		if _, kept := stamps[domain]; kept || domain == lostPass {
+			return true
+		}
+	}
+	return false
 }
 
 // markMissing marks as dirty each domain whose stamp the others lack.

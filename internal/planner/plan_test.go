@@ -341,6 +341,37 @@ func TestTheNextNodeIsVettedWhileTheLastCatchesUp(t *testing.T) {
 	}
 }
 
+func TestOnlyAChangeOfDomainLeavesTheStoreToVetAlone(t *testing.T) {
+	for name, c := range map[string]struct {
+		upset     func(*Guard)
+		needsPass bool
+	}{
+		"a lost record":    {func(g *Guard) { g.Budget.Record, g.Budget.Intact = nil, false }, true},
+		"an edit":          {func(g *Guard) { g.selectApps(g.Pods, "s", "unused") }, true},
+		"a new domain key": {func(g *Guard) { g.Spec.FailureDomain = &api.FailureDomain{TopologyKey: "rack"} }, false},
+	} {
+		s := newScene()
+		g := s.add("s", zones, "a1", "b1", "c1")
+		g.Spec.Health = &api.Health{Ceph: &api.Ceph{Daemon: api.CephOSD}}
+		for name, node := range s.Nodes {
+			node.Labels["rack"] = name
+		}
+		s.after(0)
+		g.Evidence = &check.Evidence{Result: check.Result{Passed: true}, Fingerprint: s.plan.Guards[0].Request.Fingerprint}
+		s.after(0)
+		g.Pods[1].Restarts++
+		c.upset(g)
+		g.Pods[0].Ready = g.Budget.Record == nil // with no record, a member that is down has no domain
+		s.after(0)
+		g.Pods[0].Ready = false
+		s.ask("a1")
+		s.after(time.Minute)
+		if got := s.plan.Guards[0].Request.Candidates; len(got) != 1 || got[0].NeedsPass != c.needsPass {
+			t.Errorf("after %s the check is asked about %+v", name, got)
+		}
+	}
+}
+
 // A change to either would have every budget rewritten, and every domain dirty, after an upgrade.
 func TestStoredDigestsStay(t *testing.T) {
 	s := newScene()
