@@ -81,7 +81,9 @@ func (w *world) checkPersonIsNeeded(group api.WaitingGroup) {
 			open++
 		}
 		// An ordered store that is all in one zone may have its last member stay for one that needs the same node.
-		apart := func(m *member) bool { return m.home.zone != s.members[0].home.zone || !s.ordered && m.home != s.members[0].home }
+		apart := func(m *member) bool {
+			return m.home.zone != s.members[0].home.zone || !s.ordered && m.home != s.members[0].home
+		}
 		piled = piled || !s.portable && s.replicas > 1 && !slices.ContainsFunc(s.wanted(), apart)
 	}
 	switch {
