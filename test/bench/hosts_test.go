@@ -10,9 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bulkhead.dev/bulkhead/internal/api"
+	"bulkhead.dev/bulkhead/internal/budget"
 	"bulkhead.dev/bulkhead/test/lab"
 )
 
@@ -75,8 +77,22 @@ func (c *cluster) start(b *testing.B, args ...string) *lab.Metered {
 func (c *cluster) install(b *testing.B) {
 	controller := c.start(b)
 	c.awaitRest(b)
+	// At the largest size the canaries come so slowly that the guard reports them missing. Taking that back is part of the install.
+	lab.Eventually(b, "the guard to see every canary", func() error { return c.canariesSeen(b) })
 	controller.Stop(b)
 	c.awaitCalm(b)
+}
+
+func (c *cluster) canariesSeen(b *testing.B) error {
+	pdb, err := c.Core.PolicyV1().PodDisruptionBudgets(storage).Get(b.Context(), osd, metav1.GetOptions{})
+	must(b, err)
+	if missing := budget.Read(pdb).Record.NoCanary; len(missing) > 0 {
+		return fmt.Errorf("its record has no canary on %v", missing)
+	}
+	if conditions := c.Guards(b, storage)[0].Status.Conditions; !meta.IsStatusConditionFalse(conditions, api.ConditionAtRisk) {
+		return fmt.Errorf("its conditions are %v", conditions)
+	}
+	return nil
 }
 
 func (c *cluster) awaitRest(b *testing.B) {
@@ -105,7 +121,11 @@ func (c *cluster) rest(b *testing.B, controller *lab.Metered, mark lab.Mark) {
 	}
 	time.Sleep(restPeriod - time.Since(began))
 	b.ReportMetric(1000*(controller.Metric(b, cpu)-used)/time.Since(began).Seconds(), "rest-millicores")
-	b.ReportMetric(float64(len(c.Writes(b, lab.ControllerUser, mark))), "rest-writes")
+	writes := c.Writes(b, lab.ControllerUser, mark)
+	b.ReportMetric(float64(len(writes)), "rest-writes")
+	if len(writes) > 0 {
+		b.Errorf("a restart and a rest caused writes: %v", writes)
+	}
 }
 
 func (c *cluster) drainSeries(b *testing.B, count int) (median float64) {
