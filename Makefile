@@ -38,6 +38,8 @@ test: ## Run the unit and end-to-end tests with the race detector
 test-system: build ## Run the tests that need root, Ceph and containerd
 	$(BINARY) $(GO) $(TEST) -tags=system -timeout=25m ./test/system/...
 
+# golangci-lint caches findings with their full paths, so a cache shared by two checkouts defeats the rules that name a path.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run go vet and golangci-lint, which includes gofmt
 	$(GO) vet -tags=e2e,system,soak ./...
 	GOGC=400 CGO_ENABLED=0 $(GOLANGCI_LINT) run --allow-serial-runners
