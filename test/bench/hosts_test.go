@@ -76,11 +76,16 @@ func (c *cluster) start(b *testing.B, args ...string) *lab.Metered {
 // install lets a first controller make the budget and the canaries.
 func (c *cluster) install(b *testing.B) {
 	controller := c.start(b)
-	c.awaitRest(b)
-	// At the largest size the canaries come so slowly that the guard reports them missing. Taking that back is part of the install.
-	lab.Eventually(b, "the guard to see every canary", func() error { return c.canariesSeen(b) })
+	c.awaitInstalled(b)
 	controller.Stop(b)
 	c.awaitCalm(b)
+}
+
+// awaitInstalled waits for rest after all canaries were made. With many hosts or a low client rate, they come so slowly
+// that the guard reports them missing, and taking that back is a write.
+func (c *cluster) awaitInstalled(b *testing.B) {
+	c.awaitRest(b)
+	lab.Eventually(b, "the guard to see every canary", func() error { return c.canariesSeen(b) })
 }
 
 func (c *cluster) canariesSeen(b *testing.B) error {
@@ -182,7 +187,7 @@ func (c *cluster) measureFlags(b *testing.B, args []string) {
 
 	mark := c.Mark(b)
 	controller := c.start(b, args...)
-	c.awaitRest(b)
+	c.awaitInstalled(b)
 	made := slices.DeleteFunc(c.Writes(b, lab.ControllerUser, mark), func(r lab.Request) bool { return r.Resource != "deployments" })
 	b.ReportMetric(made[len(made)-1].Time.Sub(made[0].Time).Seconds(), "canaries-s")
 	c.awaitCalm(b)
